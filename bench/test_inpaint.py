@@ -6,7 +6,7 @@ import pytest
 
 import isw
 from bench import baselines
-from isw.harmonics.masked import MaskedOperator
+from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import alm_from_modes, gaussian_modes, modes_from_alm
 from isw.harmonics.transforms import synthesise
 

@@ -13,10 +13,10 @@ from matplotlib.figure import Figure
 
 import isw
 from isw._base.progress import shown_by
-from isw._base.pvalues import paper_sigma, simulated_significance
 from isw.campaigns.results import CASES
 from isw.cli.console import progress_bar
 from isw.report.campaign import CASE_NAMES, TEST_NAMES
+from isw.stats.pvalues import paper_sigma, simulated_significance
 
 FIELDS = ("gaussian", "lognormal")
 SURVEYS = {

@@ -5,7 +5,7 @@ import pytest
 from isw import InputError
 from isw.cli.galaxy_options import galaxy_options
 from isw.cli.map_options import map_option
-from isw.sky.map_files import MapFile
+from isw.sky.files.maps import MapFile
 from isw.sky.prepare import prepare_cmb
 
 

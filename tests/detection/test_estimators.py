@@ -10,19 +10,19 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import isw
-from isw.detection.bands import Band
 from isw.detection.bin_tests import Scatter, fit_bins
-from isw.detection.binnings import NEEDLET_BASE, multipole_edges, needlet_filter
 from isw.detection.calibration import Calibration
 from isw.detection.classical import ClassicalTests, Estimators
 from isw.detection.reconstruction import Reconstruction
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import Band
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, per_mode
 from isw.harmonics.transforms import analyse, synthesise
 from isw.harmonics.windows import pixel_window
 from isw.report.content import report_of
 from isw.sky.map_power import power_in_maps
 from isw.sky.masked_sky import MaskedSky
+from isw.spectra.binnings import NEEDLET_BASE, multipole_edges, needlet_filter
 
 NAMES = ("spectra", "correlation_function", "needlets")
 QUICK = {"simulations": 16, "resamples": 0, "iterations": 2, "rng": 1, "estimators": NAMES}

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from isw._core.masked import Job, Plan
-from isw.harmonics import masked_jobs, masked_plans
-from isw.harmonics.masked import PLANS_KEPT, MaskedOperator
-from isw.harmonics.masked_dipoles import DipoleFit
+from isw.harmonics.masked import jobs
+from isw.harmonics.masked import operator as masked_operator
+from isw.harmonics.masked.dipoles import DipoleFit
+from isw.harmonics.masked.operator import PLANS_KEPT, MaskedOperator
 from isw.harmonics.modes import mode_count, with_lmax
 from isw.harmonics.transforms import analyse, synthesise
 
@@ -93,14 +94,14 @@ def test_stack_threads_and_pieces_change_no_bit(vector_path, dtype, monkeypatch)
     skies = np.random.default_rng(0).standard_normal((19, mode_count(101))).astype(dtype)
     operator = MaskedOperator.of_mask(mask, 101)
     alone = [operator.apply(sky) for sky in skies]
-    monkeypatch.setattr(masked_jobs, "THREAD_SECONDS", 1e-9)
-    monkeypatch.setattr(masked_plans, "RINGS_AT_ONCE", 32)
-    monkeypatch.setattr(masked_plans, "LEAST_THREADED_LMAX", 0)
+    monkeypatch.setattr(jobs, "THREAD_SECONDS", 1e-9)
+    monkeypatch.setattr(masked_operator, "RINGS_AT_ONCE", 32)
+    monkeypatch.setattr(masked_operator, "LEAST_THREADED_LMAX", 0)
     for workers, count in [(1, 19), (2, 19), (3, 1), (2, 3), (7, 2)]:
         found = MaskedOperator.of_mask(mask, 101).apply(skies[:count], workers=workers)
         np.testing.assert_allclose(found, alone[:count], atol=30 * TOLERANCE[dtype])
         np.testing.assert_array_equal(operator.apply(skies[:count], workers=workers), alone[:count])
-    monkeypatch.setattr(masked_jobs, "PIECE_SECONDS", 1e-5)
+    monkeypatch.setattr(jobs, "PIECE_SECONDS", 1e-5)
     np.testing.assert_array_equal(operator.apply(skies[1::-1], workers=2), alone[1::-1])
 
 

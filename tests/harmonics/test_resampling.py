@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from isw._core import pixels
-from isw.harmonics.dipoles import normal_equations, subtract_dipole
-from isw.harmonics.resampling import UNSEEN, degrade, reorder, upgrade
+from isw.harmonics.transforms.dipoles import normal_equations, subtract_dipole
+from isw.harmonics.transforms.resampling import UNSEEN, degrade, reorder, upgrade
 
 
 def mean(sums, counts):

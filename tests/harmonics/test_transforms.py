@@ -11,11 +11,10 @@ from scipy.special import sph_harm_y
 
 from isw import InputError
 from isw._core import sht
-from isw.harmonics import crew, iteration, rings
 from isw.harmonics.modes import alm_from_modes
-from isw.harmonics.rings import Layout, add_maps_to_alm, alm_to_maps
-from isw.harmonics.rotation import euler_angles, rotate_alm
-from isw.harmonics.transforms import analyse, pixel_area, rotate, synthesise
+from isw.harmonics.transforms import analyse, crew, iteration, pixel_area, rings, rotate, synthesise
+from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, alm_to_maps
+from isw.harmonics.transforms.rotation import euler_angles, rotate_alm
 
 
 def assert_close(ours, theirs, tolerance=1e-11):

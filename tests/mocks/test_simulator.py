@@ -6,10 +6,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import isw
-from isw.harmonics.aliasing import aliased_power
 from isw.harmonics.modes import cross_power, multiplicity
 from isw.harmonics.transforms import analyse, pixel_area
-from isw.harmonics.windows import pixel_window
+from isw.harmonics.windows import aliased_power, pixel_window
 from isw.mocks import fields, simulator
 from isw.sky.resampling import resample
 

@@ -9,7 +9,7 @@ from scipy import integrate, optimize, stats
 from scipy.spatial.transform import Rotation
 
 import isw
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import alm_from_modes, cross_power, gaussian_modes, with_lmax
 from isw.harmonics.transforms import rotate
 from isw.multipoles import large_angle_statistics as formulae

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import isw
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import gaussian_modes, per_mode
 from isw.harmonics.transforms import analyse, rotate, synthesise
 from isw.harmonics.windows import pixel_window

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 import isw
-from isw.detection.demo import demo
+from isw.campaigns.demo import demo
 
 AWKWARD = '_<b onload="x">$\\frac{$ & 日本\x07'
 """A name that means something to HTML, to matplotlib and to XML."""

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import isw
 from isw import InputError
-from isw.sky import catalogue_files, catalogue_text, fits_tables
+from isw.sky.files import catalogue_files, catalogue_text, fits_tables
 from isw.sky.galaxies import prepare_galaxies
 
 RNG = np.random.default_rng(0)

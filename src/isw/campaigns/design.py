@@ -10,11 +10,11 @@ from isw._base.errors import InputError
 from isw._base.limits import MAX_NULL_SKY_BYTES
 from isw._base.types import Mask
 from isw._base.version import VERSION
-from isw.detection.bands import Band
 from isw.detection.classical import Estimators
 from isw.detection.inpainting import Inpainting
 from isw.detection.request import bands_of
 from isw.detection.three_step import Resampling
+from isw.harmonics.bands import Band
 from isw.harmonics.modes import mode_count
 from isw.mocks.simulator import Simulator
 from isw.mocks.survey import SurveyLike, as_surveys

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from isw._base.arguments import one_of, real_number
-from isw._base.pvalues import paper_sigma
 from isw._base.results import Result
 from isw._base.types import Array
+from isw.stats.pvalues import paper_sigma
 
 if TYPE_CHECKING:
     from astropy.table import Table

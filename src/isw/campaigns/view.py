@@ -9,13 +9,13 @@ import numpy as np
 from isw._base.types import Mask, Modes
 from isw.campaigns.design import Design
 from isw.detection.analysis import Observing, check_overlap, checked_power
-from isw.detection.bands import selections, sky_lmax
 from isw.detection.calibration import Calibration, Skies
 from isw.detection.classical import ClassicalTests
 from isw.detection.reconstruction import Reconstruction, probes_of
 from isw.detection.results import Detection
 from isw.detection.three_step import Probes, Response, measure_response, mode_variance, run_tests
 from isw.detection.tracers import cross_in_maps, power_matrix
+from isw.harmonics.bands import selections, sky_lmax
 from isw.mocks.simulator import MockSky
 from isw.sky.galaxies import prepare_galaxies
 from isw.sky.map_power import power_in_maps

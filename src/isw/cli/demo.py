@@ -10,7 +10,7 @@ from isw.cli.outputs import Outputs, output_options
 @output_options
 def command(nside: int, simulations: int, seed: int, outputs: Outputs) -> None:
     """Detect the ISW effect on a simulated sky. Needs no files."""
-    from isw.detection.demo import demo
+    from isw.campaigns.demo import demo
 
     outputs.check()
     result = demo(nside=nside, simulations=simulations, rng=seed)

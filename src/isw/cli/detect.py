@@ -152,7 +152,7 @@ def _null_maps(patterns: tuple[str, ...], cmb: MapOption) -> list[Any]:
 
 
 def _write(path: str, values: Any, result: Any) -> None:
-    from isw.sky.map_files import write_map
+    from isw.sky.files.maps import write_map
     from isw.sky.skymap import SkyMap
 
     write_map(path, SkyMap(values, frame=result.settings["frame"], unit="µK"))

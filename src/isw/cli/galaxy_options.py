@@ -31,7 +31,7 @@ class GalaxyOptions:
 
     @functools.cached_property
     def map(self) -> Any:
-        from isw.sky.catalogue import read_catalogue
+        from isw.sky.files.catalogue import read_catalogue
 
         if not (self.catalogue or self.given.maps):
             raise click.UsageError("give the galaxies: --galaxies, a map, or --catalogue")
@@ -48,7 +48,7 @@ class GalaxyOptions:
 
     @functools.cached_property
     def randoms(self) -> Any:
-        from isw.sky.catalogue import read_catalogue
+        from isw.sky.files.catalogue import read_catalogue
 
         if self.random_catalogue is None:
             return None

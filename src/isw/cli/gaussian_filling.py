@@ -36,7 +36,7 @@ def fill_from_spectrum(
 ) -> None:
     from isw._base.streams import root_seed
     from isw.filling.constrained import fill_gaps, prepare_gaps
-    from isw.sky.map_files import write_map
+    from isw.sky.files.maps import write_map
     from isw.sky.skymap import SkyMap
 
     sky, spectrum = prepare_gaps(maps.map, maps.mask, cl, mask_threshold=mask_threshold)

@@ -35,7 +35,7 @@ def command(map: MapOption, output: str, mask_threshold: float, **options: Any) 
     from isw.cli.gaussian_filling import fill_from_spectrum, options_of_method
     from isw.filling.footprints import group_by_footprint
     from isw.filling.inpaint import inpaint_footprints
-    from isw.sky.map_files import write_map
+    from isw.sky.files.maps import write_map
 
     check_outputs([output], [*map.paths, options["cl"]])
     options = options_of_method(options)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from isw.sky.map_files import MapFile
+    from isw.sky.files.maps import MapFile
 
 Command = Callable[..., Any]
 
@@ -111,7 +111,7 @@ def _options(
 
 def _files(name: str, companions: dict[str, dict[str, Any]], given: dict[str, Any]) -> "tuple[MapFile, ...]":
     """Take one map option and its companions out of `given`."""
-    from isw.sky.map_files import MapFile
+    from isw.sky.files.maps import MapFile
 
     paths = _values(given.pop(_key(name)))
     settings: list[dict[str, Any]] = [{} for _ in paths]

@@ -8,11 +8,11 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask, Modes, Spectrum
-from isw.detection.bands import Band, sky_lmax, theory_lmax
 from isw.detection.reconstruction import Reconstruction
 from isw.detection.request import NamedTemplate
 from isw.detection.tracers import SeenTracer, Tracer, TracerModel, model_tracers
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import Band, sky_lmax, theory_lmax
+from isw.harmonics.masked.footprint import Footprint
 from isw.sky.frames import frame_rotation
 from isw.sky.galaxies import prepare_galaxies
 from isw.sky.map_power import check_length

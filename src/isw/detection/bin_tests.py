@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import chdtrc
 
 from isw._base.errors import InputError
-from isw._base.pvalues import RESOLVED_TAIL, counted_significance
 from isw._base.types import Array
 from isw.detection.results import GoodnessOfFit, Outcome
 from isw.detection.three_step import Scale, model_comparison
+from isw.stats.pvalues import RESOLVED_TAIL, counted_significance
 from isw.theory.spectra import covariance_root
 
 

@@ -11,11 +11,11 @@ from isw._base import progress
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
 from isw._base.workers import in_threads, slices
-from isw.detection.bands import weighting_lmax
 from isw.detection.inpainting import Inpainting
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import weighting_lmax
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.weighting import Weighting
 from isw.harmonics.modes import mode_count, per_mode, with_lmax
-from isw.harmonics.weighting import Weighting
 
 NULL_STREAM = 0
 BATCH = 32

@@ -15,17 +15,17 @@ from isw._base.arguments import one_of
 from isw._base.types import Array, Modes, Spectrum
 from isw._base.workers import in_threads, slices
 from isw.detection.analysis import TracerSet
-from isw.detection.bands import Band
 from isw.detection.bin_tests import Scatter, fit_bins
-from isw.detection.binnings import BINNINGS, Binned, Binning
 from isw.detection.calibration import BATCH, Calibration
 from isw.detection.reconstruction import Reconstruction
 from isw.detection.results import Detection, Estimate
 from isw.detection.three_step import Scale
-from isw.harmonics.coupling import Coupling
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import Band
+from isw.harmonics.masked.coupling import Coupling
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import multiplicity, per_mode, with_length, with_lmax
 from isw.sky.masked_sky import MaskedSky
+from isw.spectra.binnings import BINNINGS, Binned, Binning
 
 COVARIANCES = ("theory", "simulations")
 MODES_AT_ONCE = 2**16

@@ -15,8 +15,6 @@ from isw._base.types import Array, FilePath, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
 from isw.detection.analysis import Observing, observe_tracers, tracer_sky
 from isw.detection.assumptions import stated_assumptions, theory_assumptions
-from isw.detection.bands import Band
-from isw.detection.bootstrap import METHODS
 from isw.detection.classical import Estimators
 from isw.detection.inpainting import Inpainting
 from isw.detection.pipeline import Pipeline
@@ -25,9 +23,11 @@ from isw.detection.results import Detection, DetectionGrid
 from isw.detection.three_step import Resampling
 from isw.detection.tracers import Tracer
 from isw.filling.threshold import RULES
+from isw.harmonics.bands import Band
 from isw.sky.inputs import MapLike, MapsLike, is_list_of_maps
 from isw.sky.masked_sky import MaskedSky
 from isw.sky.prepare import prepare_cmb
+from isw.stats.bootstrap import METHODS
 from isw.theory.cosmology import CosmologyLike
 from isw.theory.curves import CurveLike
 from isw.theory.spectra import Spectra

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from isw._base.errors import InputError
-from isw._base.pvalues import gaussian_significance
 from isw._base.types import Array, Modes
 from isw.detection.calibration import Calibration
 from isw.detection.results import Outcome
 from isw.harmonics.modes import lmax_of, with_lmax
+from isw.stats.pvalues import gaussian_significance
 
 
 class ExactFilters(NamedTuple):

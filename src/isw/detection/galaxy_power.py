@@ -7,8 +7,8 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
-from isw.detection.bands import Band
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import Band
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, multiplicity
 from isw.sky.masked_sky import MaskedSky
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from isw._base.types import Modes, Spectrum
 from isw.filling.sparse import inpaint_modes, sparsity_weights
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import with_lmax
 
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Spectrum
-from isw.detection.bands import Band, sky_lmax
-from isw.harmonics.coupling import Coupling
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import Band, sky_lmax
+from isw.harmonics.masked.coupling import Coupling
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import multiplicity
 from isw.sky.map_power import power_in_maps
 from isw.sky.masked_sky import MaskedSky

@@ -9,7 +9,7 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.types import Modes
 from isw.detection.calibration import Calibration
-from isw.sky.cmb_power import check_cmb_power
+from isw.sky.checks.power import check_cmb_power
 from isw.sky.inputs import MapLike, load_one
 from isw.sky.masked_sky import MaskedSky
 from isw.sky.prepare import prepare_cmb

@@ -11,7 +11,6 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
 from isw.detection.analysis import Observing, TracerSet, check_overlap, checked_power
-from isw.detection.bands import Band, selections, sky_lmax
 from isw.detection.calibration import Calibration
 from isw.detection.classical import Estimators, with_estimators
 from isw.detection.inpainting import Inpainting
@@ -22,10 +21,11 @@ from isw.detection.reconstruction import equal_power_sum, filled_tracers, probes
 from isw.detection.results import Detection, TracerSummary
 from isw.detection.robustness import Checks
 from isw.detection.three_step import Probes, Resampling, run_tests
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import Band, selections, sky_lmax
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import per_mode
 from isw.harmonics.windows import pixel_window
-from isw.sky.cmb_power import check_cmb_power, own_power
+from isw.sky.checks.power import check_cmb_power, own_power
 from isw.sky.inputs import MapLike
 from isw.sky.map_power import check_length, power_in_maps
 from isw.sky.masked_sky import MaskedSky

@@ -6,7 +6,7 @@ import ducc0
 import numpy as np
 
 from isw._base.types import Array, Mask, Modes
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import lmax_of, with_lmax
 from isw.sky.resampling import values_at
 

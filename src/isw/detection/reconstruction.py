@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.detection.bands import weighting_lmax
 from isw.detection.inpainting import Inpainting
 from isw.detection.three_step import Probes, Templates
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import weighting_lmax
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.weighting import Weighting
 from isw.harmonics.modes import per_mode, with_lmax
-from isw.harmonics.weighting import Weighting
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from isw._base.arguments import resolved_lmax, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_DETECTION_LMAX, MAX_TRACERS
 from isw._base.types import Spectrum
-from isw.detection.bands import Band
 from isw.detection.tracers import Tracer
+from isw.harmonics.bands import Band
 from isw.sky.inputs import MapLike, is_list_of_maps
 from isw.theory.cmb import checked_cmb_spectrum
 from isw.theory.cosmology import CosmologyLike, as_cosmology

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
 
-from isw._base.pvalues import Significance, paper_sigma
 from isw._base.results import Result
 from isw._base.types import Array, Modes
 from isw._base.workers import worker_count
-from isw.detection.binnings import Binned
 from isw.detection.previews import Preview
 from isw.harmonics.transforms import synthesise
+from isw.spectra.binnings import Binned
+from isw.stats.pvalues import Significance, paper_sigma
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.special import chdtrc
 
 from isw._base.errors import InputError
-from isw._base.pvalues import Significance, gaussian_significance, simulated_significance
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
-from isw.detection.bootstrap import wild_bootstrap
 from isw.detection.calibration import Calibration, Skies
 from isw.detection.exact import exact_filters
 from isw.detection.results import Detection, GoodnessOfFit, Outcome
 from isw.harmonics.modes import per_mode
+from isw.stats.bootstrap import wild_bootstrap
+from isw.stats.pvalues import Significance, gaussian_significance, simulated_significance
 
 BOOTSTRAP_STREAM = 1
 

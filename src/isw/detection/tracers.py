@@ -11,12 +11,12 @@ import numpy as np
 from isw._base.arguments import real_number
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
-from isw.detection.bands import Band
 from isw.detection.galaxy_power import MaskedPower, fit_bias, lacks_window, settle_shot_noise, shared_noise
 from isw.detection.results import TracerSummary
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.bands import Band
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import mode_count, with_length
-from isw.sky.cmb_power import is_off
+from isw.sky.checks.power import is_off
 from isw.sky.inputs import MapLike
 from isw.sky.map_power import power_in_maps
 from isw.sky.masked_sky import MaskedSky

@@ -16,12 +16,12 @@ from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
 from isw._base.workers import worker_count
 from isw.filling.inpaint import SECONDS_PER_PIXEL, checked_dtype
 from isw.filling.wiener import WienerSolver, white_level
-from isw.harmonics.footprint import Footprint
-from isw.harmonics.masked_dipoles import DipoleFit
-from isw.harmonics.masked_jobs import share_skies
+from isw.harmonics.masked.dipoles import DipoleFit
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.jobs import share_skies
 from isw.harmonics.modes import multiplicity, per_mode
 from isw.harmonics.transforms import analyse, pixel_area, synthesise
-from isw.sky.cmb_power import check_cmb_power
+from isw.sky.checks.power import check_cmb_power
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.map_power import check_length, power_in_maps
 from isw.sky.masked_sky import MaskedSky

@@ -7,7 +7,7 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask
-from isw.sky.checks import check_map
+from isw.sky.checks.geometry import check_map
 from isw.sky.inputs import MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all
 from isw.sky.masks import kept_pixels
 from isw.sky.skymap import SkyMap

@@ -16,11 +16,11 @@ from isw._base.workers import worker_count
 from isw.filling.footprints import Footprints, group_by_footprint
 from isw.filling.sparse import inpaint_modes, sparsity_weights
 from isw.filling.threshold import RULES
-from isw.harmonics.masked import MaskedOperator
-from isw.harmonics.masked_dipoles import DipoleFit
-from isw.harmonics.masked_jobs import product_seconds, share_skies
+from isw.harmonics.masked.dipoles import DipoleFit
+from isw.harmonics.masked.jobs import product_seconds, share_skies
+from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import alm_from_modes, modes_from_alm
-from isw.harmonics.rings import Layout, add_maps_to_alm, alm_to_maps
+from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, alm_to_maps
 from isw.sky.inputs import MapLike, MapsLike
 from isw.theory.cmb import read_cmb_spectrum, spectrum_array
 from isw.theory.spectra import Spectra

@@ -7,6 +7,10 @@ import numpy as np
 
 from isw._base.types import Array, Spectrum
 
+LATTICE_PER_NSIDE = 6
+"""The pixel lattice repeats at about this multipole per nside, so power from there aliases to low l."""
+ALIASED_SHARE = 0.6
+"""Measured on nside-64 skies averaged to nside 8, for red and for flat spectra."""
 SERIES_REACH = 16
 """The pixel window's series is summed up to this many times nside; rounding would spoil it beyond."""
 SERIES_TERMS = 56
@@ -79,3 +83,14 @@ def _face_point(x: Array, y: Array, centre_ring: int) -> Array:
     longitude = math.pi / 4 * (x - y) / np.minimum(depth, 1)
     radius = np.sqrt(drop * (2 - drop))
     return np.stack([radius * np.cos(longitude), radius * np.sin(longitude), -drop])
+
+
+def aliased_power(cl: Spectrum, nside: int, lmax: int) -> Spectrum:
+    """What multipoles above 4 nside add to l = 0…lmax, on the last axis. `cl` counts as zero past its end.
+
+    Averaging white noise over pixels leaves it white, so the aliases have the shape of what the pixel
+    window removes.
+    """
+    ell, lattice = np.arange(lmax + 1), LATTICE_PER_NSIDE * nside
+    level = ALIASED_SHARE * cl[..., lattice : lattice + 1].sum(-1)
+    return np.multiply.outer(level, (1 - pixel_window(nside, lmax) ** 2) * ((ell >= 2) & (ell <= 3 * nside)))

@@ -11,7 +11,7 @@ from isw._base.errors import InputError
 from isw._base.types import Array
 from isw._core import alms as kernel
 from isw.harmonics.modes import with_length
-from isw.harmonics.rings import Layout, contiguous
+from isw.harmonics.transforms.rings import Layout, contiguous
 from isw.healpy._arguments import alm_rows, is_writable_in_place, layout_of, real, rows_of, whole
 from isw.healpy._dispatch import Unsupported, accelerates, require
 

@@ -9,9 +9,9 @@ import healpy
 import numpy as np
 
 from isw._base.types import Array
-from isw.harmonics.iteration import refine
-from isw.harmonics.resampling import UNSEEN, reorder
-from isw.harmonics.rings import Layout, add_maps_to_alm, as_pixels, nside_of, ring_lengths
+from isw.harmonics.transforms.iteration import refine
+from isw.harmonics.transforms.resampling import UNSEEN, reorder
+from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, as_pixels, nside_of, ring_lengths
 from isw.healpy._alms import beam_windows, cross_spectra
 from isw.healpy._arguments import by_spin, has_mask, is_unseen, map_rows, masked, real, whole
 from isw.healpy._dispatch import accelerates, get_threads, require

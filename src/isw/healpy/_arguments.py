@@ -8,8 +8,8 @@ import numpy as np
 
 from isw._base.limits import MAX_NSIDE
 from isw._base.types import Array
-from isw.harmonics.resampling import UNSEEN
-from isw.harmonics.rings import Layout, contiguous, nside_of
+from isw.harmonics.transforms.resampling import UNSEEN
+from isw.harmonics.transforms.rings import Layout, contiguous, nside_of
 from isw.healpy._dispatch import Unsupported, require, with_unseen_fill
 
 _PLAIN = (np.ndarray, np.memmap, np.ma.MaskedArray)

@@ -10,9 +10,9 @@ import numpy as np
 
 from isw._base.types import Array
 from isw._base.workers import slices
-from isw.harmonics import dipoles
-from isw.harmonics.resampling import UNSEEN, reorder
-from isw.harmonics.rings import as_pixels, ring_lengths
+from isw.harmonics.transforms import dipoles
+from isw.harmonics.transforms.resampling import UNSEEN, reorder
+from isw.harmonics.transforms.rings import as_pixels, ring_lengths
 from isw.healpy._arguments import has_mask, is_unseen, map_rows, masked, real
 from isw.healpy._dispatch import accelerates, get_threads, require
 

@@ -9,7 +9,7 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.types import Array
 from isw._core import alms as kernel
-from isw.harmonics.rings import Layout
+from isw.harmonics.transforms.rings import Layout
 from isw.healpy._alms import pairs_by_diagonal
 from isw.healpy._arguments import by_spin, whole
 from isw.healpy._dispatch import accelerates, require

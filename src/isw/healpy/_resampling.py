@@ -9,7 +9,7 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.limits import MAX_NSIDE
 from isw._base.types import Array
-from isw.harmonics import resampling
+from isw.harmonics.transforms import resampling
 from isw.healpy._arguments import has_mask, map_rows, masked, real, whole
 from isw.healpy._dispatch import Unsupported, accelerates, get_threads, require
 

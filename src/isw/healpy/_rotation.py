@@ -7,8 +7,8 @@ import healpy
 import numpy as np
 
 from isw._base.types import Array
-from isw.harmonics import rotation
-from isw.harmonics.rings import contiguous
+from isw.harmonics.transforms import rotation
+from isw.harmonics.transforms.rings import contiguous
 from isw.healpy._analysis import Quadrature, analysed, layout_for
 from isw.healpy._arguments import layout_of, map_rows, real, rows_of
 from isw.healpy._dispatch import Unsupported, accelerates, get_threads, require

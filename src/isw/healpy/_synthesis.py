@@ -9,7 +9,7 @@ import numpy as np
 from isw._base.limits import MAX_NSIDE
 from isw._base.types import Array
 from isw._core import alms as kernel
-from isw.harmonics.rings import MAX_SPIN, Layout, Rows, alm_to_maps, highest_lmax
+from isw.harmonics.transforms.rings import MAX_SPIN, Layout, Rows, alm_to_maps, highest_lmax
 from isw.healpy._alms import beam_windows, window_of
 from isw.healpy._arguments import alm_rows, by_spin, is_writable_in_place, layout_of, rows_of, whole
 from isw.healpy._dispatch import Unsupported, accelerates, get_threads, require

@@ -9,7 +9,7 @@ import healpy
 import numpy as np
 
 from isw._base.types import Array
-from isw.harmonics.rings import nside_of
+from isw.harmonics.transforms.rings import nside_of
 from isw.healpy._arguments import is_unseen
 from isw.healpy._dispatch import require
 

@@ -13,10 +13,9 @@ from isw._base.limits import MAX_MOCK_NSIDE
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Mask, Modes, Seed, Spectrum
 from isw._base.workers import run_all, worker_count
-from isw.harmonics.aliasing import LATTICE_PER_NSIDE, aliased_power
 from isw.harmonics.modes import gaussian_modes, mode_count, per_mode, with_length
 from isw.harmonics.transforms import pixel_area, synthesise
-from isw.harmonics.windows import pixel_window
+from isw.harmonics.windows import LATTICE_PER_NSIDE, aliased_power, pixel_window
 from isw.mocks.fields import FIELDS, Unchanged, underlying_gaussian
 from isw.mocks.survey import SurveyLike, as_surveys
 from isw.theory.predictions import joint_spectra

@@ -11,7 +11,7 @@ import numpy as np
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
 from isw.filling.wiener import signal_and_prior, white_level
-from isw.harmonics.footprint import LOW_MODES, Footprint
+from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.modes import cross_power, lmax_of, mode_count, per_mode, with_lmax
 
 FILLED_LMAX = 32

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.polynomial.legendre import leggauss, legvander
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import alm_from_modes, lmax_of, multiplicity, per_mode, with_lmax
 from isw.harmonics.windows import gaussian_beam, pixel_window
 

@@ -10,7 +10,7 @@ from isw._base.errors import InputError
 from isw._base.progress import task
 from isw._base.types import Array, Modes, Spectrum
 from isw._base.workers import in_threads, slices
-from isw.harmonics.footprint import LOW_MODES
+from isw.harmonics.masked.footprint import LOW_MODES
 from isw.harmonics.modes import cross_power, per_mode
 from isw.multipoles import large_angle_statistics as formulae
 from isw.multipoles.anomalies import Measured, measure

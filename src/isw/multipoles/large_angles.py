@@ -12,7 +12,7 @@ from isw._base.streams import root_seed
 from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
 from isw.detection.isw_field import IswField
-from isw.harmonics.footprint import Footprint
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import mode_count, per_mode
 from isw.harmonics.transforms import pixel_area
 from isw.multipoles.alignment import pole_vector
@@ -23,7 +23,7 @@ from isw.multipoles.large_angle_tests import LargeAngleTests
 from isw.multipoles.statistics import Statistic, as_statistics
 from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
 from isw.multipoles.templates import Template, named_templates
-from isw.sky.cmb_power import check_cmb_power
+from isw.sky.checks.power import check_cmb_power
 from isw.sky.frames import frame_rotation
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.map_power import check_length, power_in_maps

@@ -1,7 +1,7 @@
 """The words and table of a bootstrap test."""
 
-from isw.detection.bootstrap import Bootstrap
 from isw.report.content import Report, Table
+from isw.stats.bootstrap import Bootstrap
 
 
 def describe(result: Bootstrap) -> Report:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from isw.detection.demo import Demo
+from isw.campaigns.demo import Demo
 from isw.report import detection
 from isw.report.content import Report, Table
 from isw.report.detection import with_error

@@ -6,16 +6,16 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from isw._base.results import Result
+from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
-from isw.detection.bootstrap import Bootstrap
-from isw.detection.demo import Demo
-from isw.detection.power_spectrum import PowerSpectrum
 from isw.detection.results import Detection, DetectionGrid
 from isw.mocks.forecast import Forecast
 from isw.multipoles.anomalies import Anomalies
 from isw.multipoles.large_angle_results import LargeAngles
 from isw.multipoles.large_angle_tests import OWN_STATISTICS
 from isw.report.plots import campaign, detection, forecast, multipoles, sky
+from isw.spectra.power_spectrum import PowerSpectrum
+from isw.stats.bootstrap import Bootstrap
 
 
 class Captioned(NamedTuple):

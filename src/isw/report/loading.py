@@ -4,14 +4,14 @@ from typing import Any
 
 from isw._base.results import read_result
 from isw._base.types import FilePath
+from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
-from isw.detection.bootstrap import Bootstrap
-from isw.detection.demo import Demo
-from isw.detection.power_spectrum import PowerSpectrum
 from isw.detection.results import Detection, DetectionGrid
 from isw.mocks.forecast import Forecast
 from isw.multipoles.anomalies import Anomalies
 from isw.multipoles.large_angle_results import LargeAngles
+from isw.spectra.power_spectrum import PowerSpectrum
+from isw.stats.bootstrap import Bootstrap
 
 KINDS = (Anomalies, Bootstrap, Campaign, Demo, Detection, DetectionGrid, Forecast, LargeAngles, PowerSpectrum)
 

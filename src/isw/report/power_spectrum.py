@@ -1,7 +1,7 @@
 """Bandpowers as a table."""
 
-from isw.detection.power_spectrum import PowerSpectrum
 from isw.report.content import Report, Table
+from isw.spectra.power_spectrum import PowerSpectrum
 
 
 def describe(result: PowerSpectrum) -> Report:

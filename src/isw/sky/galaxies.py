@@ -6,7 +6,7 @@ from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw._base.workers import slices
 from isw.harmonics.transforms import pixel_area
-from isw.sky.checks import check_blanks, check_map, check_overdensity
+from isw.sky.checks.geometry import check_blanks, check_map, check_overdensity
 from isw.sky.inputs import Loaded, MapLike, assumption_notes, load_one
 from isw.sky.masked_sky import MaskedSky
 from isw.sky.masks import regridding_notes

@@ -9,9 +9,9 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, FilePath
-from isw.sky.catalogue import Catalogue
+from isw.sky.files.catalogue import Catalogue
+from isw.sky.files.maps import MapFile
 from isw.sky.labels import Label
-from isw.sky.map_files import MapFile
 from isw.sky.skymap import SkyMap
 
 MapLike: TypeAlias = SkyMap | Catalogue | MapFile | FilePath | Array

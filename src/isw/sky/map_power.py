@@ -4,9 +4,8 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Spectrum
-from isw.harmonics.aliasing import aliased_power
 from isw.harmonics.modes import with_length
-from isw.harmonics.windows import gaussian_beam
+from isw.harmonics.windows import aliased_power, gaussian_beam
 from isw.sky.masked_sky import MaskedSky
 
 

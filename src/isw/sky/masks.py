@@ -6,7 +6,7 @@ from isw._base.arguments import real_number
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw.harmonics.transforms import nside_of
-from isw.sky.checks import check_map, check_mask, has_plane
+from isw.sky.checks.geometry import check_map, check_mask, has_plane
 from isw.sky.inputs import MapLike, assumption_notes, load_one, option_for
 from isw.sky.labels import Label
 from isw.sky.resampling import resample

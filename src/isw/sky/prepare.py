@@ -8,7 +8,8 @@ from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw.harmonics.modes import per_mode
 from isw.harmonics.transforms import nside_of, synthesise
-from isw.sky.checks import check_blanks, check_map
+from isw.sky.checks.geometry import check_blanks, check_map
+from isw.sky.checks.temperature import temperature_unit
 from isw.sky.inputs import (
     Loaded,
     MapLike,
@@ -23,7 +24,6 @@ from isw.sky.kinetic import kinetic_quadrupole
 from isw.sky.masked_sky import MaskedSky
 from isw.sky.masks import kept_pixels, regridding_notes
 from isw.sky.resampling import resample
-from isw.sky.temperature import temperature_unit
 from isw.sky.units import MICROKELVIN
 
 

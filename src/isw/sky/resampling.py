@@ -6,8 +6,8 @@ import numpy as np
 from isw._base import progress
 from isw._base.types import Array
 from isw._base.workers import slices
-from isw.harmonics.resampling import degrade, upgrade
 from isw.harmonics.transforms import nside_of
+from isw.harmonics.transforms.resampling import degrade, upgrade
 from isw.sky.frames import frame_rotation
 
 BLOCK = 1 << 16

@@ -6,12 +6,12 @@ from matplotlib.figure import Figure
 
 from isw._base.errors import InputError
 from isw._base.types import Array
-from isw.detection.binnings import Binned
-from isw.detection.bootstrap import Bootstrap
-from isw.detection.power_spectrum import PowerSpectrum
 from isw.detection.results import Detection, DetectionGrid
 from isw.report.detection import named_tests
 from isw.report.plots import style
+from isw.spectra.binnings import Binned
+from isw.spectra.power_spectrum import PowerSpectrum
+from isw.stats.bootstrap import Bootstrap
 
 
 def null_distributions(result: Detection | Bootstrap) -> Figure:

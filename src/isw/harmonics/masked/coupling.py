@@ -1,0 +1,130 @@
+"""How masks mix the multipoles of a spectrum (Hivon et al. 2002)."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import ducc0
+import numpy as np
+from scipy.special import legendre_p_all
+
+from isw._base.types import Array, Modes, Spectrum
+from isw._base.workers import slices
+from isw.harmonics.masked.operator import MaskedOperator
+from isw.harmonics.modes import cross_power, lmax_of, multiplicity, per_mode, with_length, with_lmax
+
+TABLE_SIZE = 2**23
+"""How many Legendre values are in memory at once."""
+MOST_PROJECTED_LMAX = 64
+RESOLVED_SHARE = 0.75
+
+
+class ProjectedMask(NamedTuple):
+    """G̃ = G − UᵀU: a mask's modes, and as rows of U those of the components removed from its pixels."""
+
+    modes: Modes
+    removed: Modes
+    nside: int
+
+    def resolved_lmax(self, other: "ProjectedMask") -> int:
+        """Beyond 3 nside the harmonics of a mask show the pixel lattice, and no longer its shape."""
+        return min(lmax_of(self.modes), lmax_of(other.modes), 3 * min(self.nside, other.nside))
+
+    def overlap(self, other: "ProjectedMask") -> float:
+        """The mean of the two masks' product."""
+        lmax = self.resolved_lmax(other)
+        return float(np.einsum("m,m", with_lmax(self.modes, lmax), with_lmax(other.modes, lmax))) / (
+            4 * np.pi
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """From two fields' spectrum, up to `lmax`, to the mean spectrum of their masked and projected maps.
+
+    `loss` is what the projections take from the lowest multipoles. `shape_power` is as much of the masks'
+    cross spectrum as their pixels resolve.
+    """
+
+    mask_power: Spectrum
+    shape_power: Spectrum
+    lmax: int
+    loss: Array
+    overlap: float
+
+    @classmethod
+    def of(cls, first: ProjectedMask, second: ProjectedMask, lmax: int, workers: int = 1) -> "Coupling":
+        shared = min(lmax_of(first.modes), lmax_of(second.modes))
+        power = cross_power(with_lmax(first.modes, shared), with_lmax(second.modes, shared))
+        overlap = first.overlap(second)
+        # A monopole and a dipole resemble higher multipoles on a smaller patch.
+        reach = min(shared // 2, MOST_PROJECTED_LMAX, math.ceil(16 / max(overlap, 1e-6) ** 0.5))
+        loss = _projection_loss(first, second, min(reach, lmax), workers)
+        return cls(power, power[: first.resolved_lmax(second) + 1], lmax, loss, overlap)
+
+    def resolution(self, sky_fraction: float) -> int:
+        """The narrowest useful bin: the multipoles that hold most of the masks' power.
+
+        Scattered holes spread theirs too thinly to matter, so it is never much more than 1 / f_sky.
+        """
+        held = np.cumsum(multiplicity(len(self.shape_power) - 1) * self.shape_power)
+        return max(
+            1,
+            min(int(np.argmax(held >= RESOLVED_SHARE * held[-1])), math.ceil(RESOLVED_SHARE / sky_fraction)),
+        )
+
+    def response(self, binning: Array) -> Array:
+        """For rows of weights on the masked spectrum, their weights on the true one."""
+        response = coupling_matrix(self.mask_power, binning.shape[1] - 1, self.lmax, binning)
+        response[:, : len(self.loss)] -= with_length(binning, len(self.loss)) @ self.loss
+        return response
+
+
+def coupling_matrix(mask_power: Spectrum, lmax_out: int, lmax_in: int, binning: Array | None = None) -> Array:
+    """M (Eq A31), such that the masked field's spectrum averages ``M @ C``; or ``binning @ M``.
+
+    Masking multiplies the correlation functions of field and mask. That product is a polynomial,
+    which Gauss-Legendre quadrature integrates exactly.
+    """
+    mask_lmax, lmax = min(lmax_out + lmax_in, len(mask_power) - 1), max(lmax_out, lmax_in)
+    northern = (lmax_out + lmax_in + mask_lmax) // 4 + 1
+    theta = ducc0.misc.GL_thetas(2 * northern)
+    zonal = np.sqrt(multiplicity(mask_lmax) / (4 * np.pi)) * mask_power[: mask_lmax + 1] + 0j
+    order = np.zeros(1, np.uintp)
+    correlation = ducc0.sht.alm2leg(alm=zonal[None], lmax=mask_lmax, theta=theta, mval=order, mstart=order)
+    weights = ducc0.misc.GL_weights(len(theta), 1) * correlation.real.ravel() / (4 * np.pi)
+    # A southern node is a northern one with the odd multipoles negated.
+    by_parity = weights + weights[::-1], weights - weights[::-1]
+
+    matrix = np.zeros((lmax_out + 1 if binning is None else len(binning), lmax_in + 1))
+    for nodes in slices(northern, TABLE_SIZE // (lmax + 1)):
+        legendre = legendre_p_all(lmax, np.cos(theta[nodes]))[0]
+        even, odd = (
+            legendre[parity : lmax_out + 1 : 2]
+            if binning is None
+            else np.ascontiguousarray(binning[:, parity::2]) @ legendre[parity : lmax_out + 1 : 2]
+            for parity in (0, 1)
+        )
+        for parity in (0, 1):
+            columns = legendre[parity : lmax_in + 1 : 2].T
+            first, second = even * by_parity[parity][nodes], odd * by_parity[1 - parity][nodes]
+            if binning is None:
+                matrix[0::2, parity::2] += first @ columns
+                matrix[1::2, parity::2] += second @ columns
+            else:
+                matrix[:, parity::2] += (first + second) @ columns
+    return matrix * multiplicity(lmax_in)
+
+
+def _projection_loss(first: ProjectedMask, second: ProjectedMask, lmax: int, workers: int) -> Array:
+    """G₁ C G₂ − G̃₁ C G̃₂ = G̃₁ C U₂ᵀU₂ + U₁ᵀU₁ C G₂, as a spectrum, for a unit C at each multipole."""
+    each_multipole = per_mode(np.eye(lmax + 1))
+    loss = np.zeros((lmax + 1, lmax + 1))
+    own = with_lmax(first.removed, lmax)
+    for mask, projected, other in ((first, own, second), (second, own[:0], first)):
+        operator = MaskedOperator(mask.modes, lmax)
+        for component in with_lmax(other.removed, lmax):
+            parts = each_multipole * component
+            masked = operator.apply(parts, workers=workers) - parts @ projected.T @ projected
+            loss += cross_power(masked, component).T
+    return loss

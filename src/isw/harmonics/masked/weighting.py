@@ -1,0 +1,96 @@
+"""Inverse-covariance weighting on observed pixels, done wholly in harmonic space.
+
+On its observed pixels a field has the covariance C = S D Sᵀ + N / Ω: a band-limited part, and white
+noise N that stands for all smaller scales. Ω C maps M̃ S x to M̃ S (N + D G̃) x, so the solver never
+leaves that family of maps, and its cost does not depend on nside.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from isw._base.types import Array, Modes
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.modes import per_mode, with_lmax
+from isw.harmonics.solvers import conjugate_gradients, row_products
+
+# White noise of at least this fraction of the peak power keeps the weights from extrapolating
+# into the gap on the strength of small scales that real maps do not have so cleanly.
+NOISE_FLOOR = 1e-4
+# Combinations of fields with less than this share of the white level are copies of one another.
+REDUNDANT = 0.1
+# A spectrum that spans less than this factor converges sooner with no preconditioner.
+NEARLY_WHITE = 30
+
+
+class Weighting:
+    """C⁻¹ for n correlated fields, each on its own footprint.
+
+    `power` has shape (n, n, lmax + 1) and is the fields' total spectrum, noise and windows included.
+    Modes have shape (skies, n, modes).
+    """
+
+    def __init__(self, footprints: Sequence[Footprint], power: Array, workers: int = 1) -> None:
+        self.footprints, self.workers = footprints, workers
+        self.lmax = power.shape[-1] - 1
+        matrices = np.moveaxis(power, -1, 0).copy()
+        matrices[:2] = matrices[2]
+        own = np.einsum("lii->li", matrices)
+        white = np.max([own.min(0), own[-1] / 4, NOISE_FLOOR * own.max(0)], axis=0)
+        values, self._vectors = np.linalg.eigh(matrices / np.sqrt(np.outer(white, white)))
+        share = 1.0 if len(white) == 1 else values[values > REDUNDANT].min()
+        # From here on each field is in units of its white level, so N = 1.
+        self._unit = np.sqrt(share * white)[:, None]
+        self._values = np.maximum(values / share, 1)
+
+    def solve(self, target: Modes) -> Modes:
+        """x, such that C⁻¹ M̃ S `target` = Ω M̃ S x."""
+        return self._solve(with_lmax(target, self.lmax) / self._unit, 1e-4)[:, 0] / self._unit
+
+    def weighted(self, data: Modes) -> Modes:
+        """Sᵀ C⁻¹ y, from `data` = A M̃ y."""
+        data = with_lmax(data, self.lmax) / self._unit
+        # The difference below cancels by up to the peak power over the white level.
+        tolerance = 1e-4 / self._values.max()
+        excess = self._solve(_times(self._matrices(self._values - 1), data), tolerance)[:, 1]
+        return (data - excess) / self._unit
+
+    def full_sky(self, modes: Modes) -> Modes:
+        """C⁻¹ with no mask: a division by the spectrum."""
+        return _times(self._matrices(1 / self._values), with_lmax(modes, self.lmax) / self._unit) / self._unit
+
+    def _solve(self, target: Modes, tolerance: float) -> Modes:
+        """Conjugate gradients on pairs (x, G̃ x), whose product is the sum over observed pixels."""
+        signal = self._matrices(self._values - 1)
+        # Aliasing lifts G̃ to about 2 above 2 nside, where the full step would cancel some modes outright.
+        aliased = np.arange(self.lmax + 1) > 2 * min(footprint.nside for footprint in self.footprints)
+        shaping = self._matrices((1 - self._values**-0.5) * np.where(aliased, 0.4, 1)[:, None])
+
+        def covariance(pair: Modes) -> Modes:
+            return pair + self._paired(_times(signal, pair[:, 1]))
+
+        def whiten(pair: Modes) -> Modes:
+            return pair - self._paired(_times(shaping, pair[:, 1]))
+
+        return conjugate_gradients(
+            covariance,
+            self._paired(target),
+            # The full-sky C⁻¹, as a square so that it stays positive where pixels alias.
+            lambda pair: whiten(whiten(pair)) if self._values.max() > NEARLY_WHITE else pair,
+            tolerance=tolerance,
+            inner=lambda first, second: row_products(first[:, 0], second[:, 1]),
+        )
+
+    def _paired(self, modes: Modes) -> Modes:
+        pair = np.empty((len(modes), 2, *modes.shape[1:]))
+        pair[:, 0] = modes
+        for field, footprint in enumerate(self.footprints):
+            pair[:, 1, field] = footprint.apply(modes[:, field], workers=self.workers)
+        return pair
+
+    def _matrices(self, values: Array) -> Array:
+        return per_mode(np.einsum("lik,lk,ljk->ijl", self._vectors, values, self._vectors))
+
+
+def _times(matrices: Array, modes: Modes) -> Modes:
+    return np.einsum("ijm,sjm->sim", matrices, modes)

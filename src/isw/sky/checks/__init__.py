@@ -1,0 +1,1 @@
+"""Physical checks of maps and masks."""

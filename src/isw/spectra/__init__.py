@@ -1,0 +1,1 @@
+"""Measured spectra, with their windows and covariance."""

@@ -1,0 +1,1 @@
+"""Tests of significance that know nothing of the sky."""
