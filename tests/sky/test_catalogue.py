@@ -56,6 +56,7 @@ def test_every_format_gives_the_same_map_and_redshifts(tmp_path, suffix):
     assert dndz.sum() * (z[1] - z[0]) == pytest.approx(WEIGHT.sum())
     assert np.average(z, weights=dndz) == pytest.approx(np.average(Z, weights=WEIGHT), rel=2e-3)
     assert catalogue.objects == ROWS
+    assert catalogue.noise_factor == pytest.approx((WEIGHT**2).sum() / WEIGHT.sum())
     assert "weighted by WEIGHT" in prepare_galaxies(catalogue).notes[0]
 
 

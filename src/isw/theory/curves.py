@@ -36,6 +36,8 @@ class Curve:
 
     z: Array
     values: Array
+    notes: tuple[str, ...] = ()
+    """What was read, for a curve from a file: the columns, the rows and the median redshift."""
 
     def at(self, z: Array) -> Array:
         return np.interp(z, self.z, self.values)
@@ -73,7 +75,7 @@ def redshift_distribution(nz: CurveLike) -> Curve:
         raise InputError(f"{label} holds no galaxies; dN/dz must be above zero somewhere")
     if curve.integrals(np.array([0, _LOWEST_REDSHIFT]))[0] > curve.area / 10:
         raise InputError(f"{label} has many galaxies below z={_LOWEST_REDSHIFT:g}, too near for this theory")
-    return Curve(curve.z, np.maximum(curve.values, 0) / curve.area)
+    return Curve(curve.z, np.maximum(curve.values, 0) / curve.area, curve.notes)
 
 
 def galaxy_property(name: str, given: float | CurveLike, nz: Curve) -> Curve:

@@ -40,11 +40,20 @@ class Catalogue:
         The weighted histogram of redshifts, at bin centres.
     objects : int
         The rows that went into the map.
+    noise_factor : float
+        Σw² / Σw, by which the weights multiply the shot noise 1/n̄ of `counts`. It is 1 without weights.
+    notes : tuple of str
+        What was read: the columns, the rows kept and the median redshift.
     """
 
     counts: SkyMap
     nz: tuple[Array, Array] | None
     objects: int
+    noise_factor: float = 1.0
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.counts.notes
 
 
 def read_catalogue(
@@ -106,7 +115,8 @@ def read_catalogue(
         _check_degrees(tally, source)
     notes = _notes(rows.names, columns, tally, nside, z_range)
     skymap = SkyMap(counts, frame=frame, unit="counts", source=source, notes=notes)
-    return Catalogue(skymap, _histogram(fine) if fine.any() else None, tally.used)
+    nz = _histogram(fine) if fine.any() else None
+    return Catalogue(skymap, nz, tally.used, tally.squared_weights / float(counts.sum()))
 
 
 class _Tally(NamedTuple):
@@ -116,12 +126,13 @@ class _Tally(NamedTuple):
     incomplete: int = 0
     used: int = 0
     with_redshift: int = 0
+    squared_weights: float = 0.0
     longitude: float = 0.0
     latitude: float = 0.0
 
     def plus(self, other: "_Tally") -> "_Tally":
-        sums = [mine + theirs for mine, theirs in zip(self[:4], other[:4], strict=True)]
-        return _Tally._make([*sums, *map(max, self[4:], other[4:])])
+        sums = [mine + theirs for mine, theirs in zip(self[:5], other[:5], strict=True)]
+        return _Tally._make([*sums, *map(max, self[5:], other[5:])])
 
 
 @dataclass(frozen=True)
@@ -154,7 +165,8 @@ class _Binning:
         pixels = self.grid.ang2pix(angles_in(self.frame, longitude, latitude, self.columns.frame))
         known = redshifts >= 0
         fine = np.bincount((redshifts[known] * FINE_BINS_PER_UNIT).astype(np.intp), weights[known])
-        return pixels, weights, fine, tally.plus(_Tally(0, 0, pixels.size, int(known.sum()), *reach))
+        used = _Tally(0, 0, pixels.size, int(known.sum()), float(weights @ weights), *reach)
+        return pixels, weights, fine, tally.plus(used)
 
     def _check(self, reach: list[float], weights: Array, redshifts: Array) -> None:
         if reach[0] > 720 or reach[1] > 90.0001:
