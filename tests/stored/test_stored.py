@@ -1,0 +1,51 @@
+"""Files that releases wrote, from simulated skies. They are never edited: each opens whole in every later one."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from astropy.table import Table
+
+import isw
+
+V1 = Path(__file__).parent / "v1"
+every_file = pytest.mark.parametrize("path", sorted(V1.glob("*.json")), ids=lambda path: path.stem)
+
+
+def leaves(value, where=()):
+    """Each number, word and flag, by its place in the file."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(item, (*where, key))
+    elif value is not None:
+        yield where, value
+
+
+@every_file
+def test_a_stored_result_keeps_every_value(path, tmp_path):
+    stored = json.loads(path.read_bytes())
+    del stored["version"], stored["format_version"]
+    isw.load_result(path).save(tmp_path / "again.json")
+    again = dict(leaves(json.loads((tmp_path / "again.json").read_bytes())))
+    lost = [where for where, value in leaves(stored) if again.get(where) != value]
+    assert not lost, f"{len(lost)} values are lost or changed, the first at {lost[0]}"
+    assert isw.load_result(tmp_path / "again.json") == isw.load_result(path)
+
+
+@every_file
+def test_a_stored_result_prints_plots_and_reports(path, tmp_path, capsys):
+    result = isw.load_result(path)
+    isw.show(result)
+    assert any(character.isdigit() for character in capsys.readouterr().out)
+    assert "<table" in result._repr_html_()
+    isw.write_report(result, tmp_path / "page.html")
+    assert "<img" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_stored_campaign_folder_gives_its_table():
+    table, campaign = Table.read(V1 / "campaign" / "table.ecsv"), isw.read_campaign(V1 / "campaign")
+    assert campaign.table.colnames == table.colnames
+    for name in table.colnames:
+        np.testing.assert_array_equal(campaign.columns[name], table[name], err_msg=name)
+    assert campaign == isw.load_result(V1 / "campaign.json")
