@@ -13,7 +13,7 @@ from isw.cli.run_file import SHARED_THEORY, RunFile, TracerOptions, read_run_fil
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
-    from isw.multipoles.anomalies import Anomalies
+    from isw.anomalies.over_posteriors import Anomalies
     from isw.multipoles.posterior import Posterior
 
 SHARED_SETTINGS = ("cl", "noise", "mask_threshold", "remove_kinetic_quadrupole", "frequency_ghz", "workers")
@@ -42,7 +42,7 @@ class AnomalyOptions:
     ) -> "Anomalies":
         """Everything asked for. `treatments` and `settings` are the keywords that made the `posteriors`."""
         from isw._base.streams import root_seed
-        from isw.multipoles.anomalies import multipole_anomalies
+        from isw.anomalies.over_posteriors import multipole_anomalies
 
         if self.large_angles is not None and isinstance(settings["noise"], str):
             raise click.UsageError("--anomalies models only uniform noise; give --noise as one rms")
@@ -58,7 +58,7 @@ class AnomalyOptions:
         if self.large_angles is None:
             return result
 
-        from isw.multipoles.large_angles import large_angle_anomalies
+        from isw.anomalies.large_angles import large_angle_anomalies
 
         shared = {name: settings[name] for name in SHARED_SETTINGS} | self.large_angles | {"check": cmb.check}
         parts = [

@@ -1,1 +1,1 @@
-"""The low-multipole posterior and statistics of Slosar & Seljak (2004)."""
+"""The posterior of the low multipoles, and its chains (Slosar & Seljak 2004)."""

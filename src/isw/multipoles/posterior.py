@@ -14,8 +14,7 @@ from isw._base.limits import MAX_SAMPLED_VALUES
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Seed, Spectrum
 from isw._base.workers import run_all, slices, worker_count
-from isw.multipoles.chain import Chain, diagnose
-from isw.multipoles.metropolis import run_chains
+from isw.multipoles.chain import Chain, diagnose, run_chains
 
 DRAWS_PER_STREAM = 16384
 MOMENT_DRAWS = 2**16

@@ -6,13 +6,13 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from isw._base.results import Result
+from isw.anomalies.over_posteriors import Anomalies
+from isw.anomalies.results import LargeAngles
+from isw.anomalies.statistics import OWN_STATISTICS
 from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
 from isw.mocks.forecast import Forecast
-from isw.multipoles.anomalies import Anomalies
-from isw.multipoles.large_angle_results import LargeAngles
-from isw.multipoles.large_angle_tests import OWN_STATISTICS
 from isw.report.plots import campaign, detection, forecast, multipoles, sky
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.stats.bootstrap import Bootstrap

@@ -1,9 +1,9 @@
 """The words and tables of the large-angle anomalies, with one column for each treatment."""
 
-from isw.multipoles.large_angle_results import LargeAngles, LargeAngleTreatment
-from isw.multipoles.large_angle_statistics import DISC_DEGREES
-from isw.multipoles.large_angle_tests import OWN_STATISTICS
-from isw.multipoles.statistics import Comparison
+from isw.anomalies.comparison import Comparison
+from isw.anomalies.formulae import DISC_DEGREES
+from isw.anomalies.results import LargeAngles, LargeAngleTreatment
+from isw.anomalies.statistics import OWN_STATISTICS
 from isw.report.content import Report, Table
 from isw.report.treatments import assumptions, cells, direction, percent, shared, side_by_side, spread
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from isw._base.results import read_result
 from isw._base.types import FilePath
+from isw.anomalies.over_posteriors import Anomalies
+from isw.anomalies.results import LargeAngles
 from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
 from isw.mocks.forecast import Forecast
-from isw.multipoles.anomalies import Anomalies
-from isw.multipoles.large_angle_results import LargeAngles
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.stats.bootstrap import Bootstrap
 

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from isw.multipoles.alignment import pole_vector
-from isw.multipoles.anomalies import ALIGNED, Anomalies
-from isw.multipoles.statistics import Comparison, Evidence
+from isw.anomalies.alignment import pole_vector
+from isw.anomalies.comparison import Comparison, Evidence
+from isw.anomalies.over_posteriors import ALIGNED, Anomalies
 from isw.report.content import Report, Table, report_of
 from isw.report.treatments import assumptions, cells, direction, percent, shared, side_by_side, spread
 

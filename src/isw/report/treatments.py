@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from isw._base.types import Array
-from isw.multipoles.anomalies import Anomalies
-from isw.multipoles.large_angle_results import LargeAngles
-from isw.multipoles.statistics import Distribution
+from isw.anomalies.comparison import Distribution
+from isw.anomalies.over_posteriors import Anomalies
+from isw.anomalies.results import LargeAngles
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from isw._base.arguments import one_of
 from isw._base.errors import InputError
 from isw._base.types import Array
-from isw.multipoles.anomalies import Anomalies, Treatment
-from isw.multipoles.large_angle_results import LargeAngles, LargeAngleTreatment
-from isw.multipoles.statistics import Distribution
+from isw.anomalies.comparison import Distribution
+from isw.anomalies.over_posteriors import Anomalies, Treatment
+from isw.anomalies.results import LargeAngles, LargeAngleTreatment
 from isw.report.plots import sphere, style
 from isw.sky.frames import frame_rotation, unit_vectors
 from isw.sky.kinetic import DIPOLE_DIRECTION

@@ -7,7 +7,7 @@ from pytest import approx
 from scipy import stats
 
 import isw
-from isw.multipoles.statistics import LEVELS, compare, evidence
+from isw.anomalies.comparison import LEVELS, compare, evidence
 from isw.report.content import report_of
 from tests.multipoles.skies import cosecant, simulated
 

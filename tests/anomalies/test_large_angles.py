@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 
 import isw
+from isw.anomalies.filled_skies import FilledSkies, TemplateFit
+from isw.anomalies.statistics import OWN_STATISTICS
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import gaussian_modes, per_mode
 from isw.harmonics.transforms import analyse, rotate, synthesise
 from isw.harmonics.windows import pixel_window
-from isw.multipoles.filled_skies import FilledSkies, TemplateFit
-from isw.multipoles.large_angle_tests import OWN_STATISTICS
 from isw.sky.frames import frame_rotation, unit_vectors
 from isw.sky.map_power import power_in_maps
 from isw.sky.prepare import prepare_cmb

@@ -14,11 +14,8 @@ from isw._base.results import Result
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Seed
 from isw._base.workers import run_all, worker_count
-from isw.multipoles.alignment import alignments, pole_vector
-from isw.multipoles.large_angle_results import LargeAngles
-from isw.multipoles.posterior import Posterior, gaussian_draws
-from isw.multipoles.power import LowPower, band_power, implied_prior_weights, low_power
-from isw.multipoles.statistics import (
+from isw.anomalies.alignment import alignments, pole_vector
+from isw.anomalies.comparison import (
     Comparison,
     Distribution,
     Evidence,
@@ -28,7 +25,10 @@ from isw.multipoles.statistics import (
     distribution,
     evidence,
 )
-from isw.multipoles.vectors import angular_momentum_axis, multipole_vectors
+from isw.anomalies.results import LargeAngles
+from isw.anomalies.vectors import angular_momentum_axis, multipole_vectors
+from isw.multipoles.posterior import Posterior, gaussian_draws
+from isw.multipoles.power import LowPower, band_power, implied_prior_weights, low_power
 
 ALIGNED = 0.02
 """Section IV.4: the models ALIGN1 and ALIGN2 hold B below this."""

@@ -9,11 +9,11 @@ from scipy import integrate, optimize, stats
 from scipy.spatial.transform import Rotation
 
 import isw
+from isw.anomalies import formulae
+from isw.anomalies.comparison import calibrated_pvalues
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import alm_from_modes, cross_power, gaussian_modes, with_lmax
 from isw.harmonics.transforms import rotate
-from isw.multipoles import large_angle_statistics as formulae
-from isw.multipoles.joint import calibrated_pvalues
 from tests.multipoles.skies import directions
 
 

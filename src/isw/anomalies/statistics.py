@@ -10,16 +10,15 @@ from isw._base.errors import InputError
 from isw._base.progress import task
 from isw._base.types import Array, Modes, Spectrum
 from isw._base.workers import in_threads, slices
+from isw.anomalies import formulae
+from isw.anomalies.alignment import octopole_planarity
+from isw.anomalies.comparison import Statistic, calibrated_pvalues, compare
+from isw.anomalies.filled_skies import FilledSkies
+from isw.anomalies.over_posteriors import Measured, measure
+from isw.anomalies.results import LargeAngleTreatment
 from isw.harmonics.masked.footprint import LOW_MODES
 from isw.harmonics.modes import cross_power, per_mode
-from isw.multipoles import large_angle_statistics as formulae
-from isw.multipoles.anomalies import Measured, measure
-from isw.multipoles.filled_skies import FilledSkies
-from isw.multipoles.joint import calibrated_pvalues
-from isw.multipoles.large_angle_results import LargeAngleTreatment
-from isw.multipoles.planarity import octopole_planarity
 from isw.multipoles.posterior import Posterior
-from isw.multipoles.statistics import Statistic, compare
 
 BATCH = 128
 OWN_STATISTICS = (

@@ -11,16 +11,16 @@ from isw._base.limits import MAX_ANOMALY_LMAX, MAX_ANOMALY_REALISATIONS, MAX_ANO
 from isw._base.streams import root_seed
 from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
+from isw.anomalies.alignment import pole_vector
+from isw.anomalies.comparison import Statistic, as_statistics
+from isw.anomalies.filled_skies import FilledSkies, TemplateFit
+from isw.anomalies.results import LargeAngles
+from isw.anomalies.statistics import LargeAngleTests
 from isw.detection.isw_field import IswField
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import mode_count, per_mode
 from isw.harmonics.transforms import pixel_area
-from isw.multipoles.alignment import pole_vector
-from isw.multipoles.filled_skies import FilledSkies, TemplateFit
 from isw.multipoles.fit import LEAST_SKY
-from isw.multipoles.large_angle_results import LargeAngles
-from isw.multipoles.large_angle_tests import LargeAngleTests
-from isw.multipoles.statistics import Statistic, as_statistics
 from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
 from isw.multipoles.templates import Template, named_templates
 from isw.sky.checks.power import check_cmb_power

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from isw._base.results import Result
 from isw._base.types import Array
-from isw.multipoles.statistics import Comparison
+from isw.anomalies.comparison import Comparison
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""One table of statistics, over posterior samples or filled skies."""
