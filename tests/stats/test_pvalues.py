@@ -2,7 +2,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from isw.stats.pvalues import counted_significance, paper_sigma, simulated_significance
+from isw.stats.pvalues import (
+    counted_pvalues,
+    counted_significance,
+    matched_chi2_pvalue,
+    paper_sigma,
+    rank_pvalues,
+    simulated_significance,
+)
 
 NULL = np.arange(99.0)
 
@@ -25,3 +32,21 @@ def test_the_papers_sigma_overstates_noise():
     noise = paper_sigma(stats.norm.ppf(np.linspace(0, 1, 10_001)[1:-1]))
     assert (noise.mean(), noise.std()) == pytest.approx((0.80, 0.60), abs=0.005)
     assert paper_sigma(100.0) == pytest.approx(100, abs=0.01)
+
+
+def test_ties_count_against_the_data_in_either_tail():
+    null = np.array([3.0, 1.0, 2.0, 2.0])
+    for tail, expected in {"high": [1.0, 0.8, 0.2], "low": [0.2, 0.8, 1.0]}.items():
+        assert counted_pvalues(np.array([0.0, 2.0, 4.0]), null, tail).tolist() == expected
+        assert [counted_pvalues(value, null, tail) for value in (0.0, 2.0, 4.0)] == expected
+
+
+def test_each_row_is_ranked_against_the_others():
+    table = np.random.default_rng(1).integers(8, size=(30, 3))
+    for (row, column), pvalue in np.ndenumerate(rank_pvalues(table)):
+        assert pvalue == counted_pvalues(table[row, column], np.delete(table[:, column], row))
+
+
+def test_the_matched_chi2_is_exact_for_a_scaled_or_moved_chi2():
+    assert matched_chi2_pvalue(30, 3 * 7, 9 * 14) == pytest.approx(stats.chi2.sf(10, 7))
+    assert matched_chi2_pvalue(35, 3 * 7 + 5, 9 * 14, shape=7) == pytest.approx(stats.chi2.sf(10, 7))

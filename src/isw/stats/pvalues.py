@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import chdtrc, log_ndtr, ndtr, ndtri, ndtri_exp
 
 from isw._base.types import Array
 
@@ -21,13 +21,36 @@ def gaussian_significance(z: float, *, extrapolated: bool = False) -> Significan
     return Significance(float(ndtr(-z)), float(z), extrapolated)
 
 
+def counted_pvalues(values: Array | float, null: Array, tail: str = "high") -> Array:
+    """For each value, (1 + the null draws at least as far into `tail`) / (1 + all of them)."""
+    null = np.asarray(null)
+    if np.ndim(values) == 0:
+        beyond = np.count_nonzero(null <= values if tail == "low" else null >= values)
+    elif tail == "low":
+        beyond = np.searchsorted(np.sort(null), values, side="right")
+    else:
+        beyond = null.size - np.searchsorted(np.sort(null), values)
+    return np.divide(1 + beyond, 1 + null.size)
+
+
+def rank_pvalues(table: Array) -> Array:
+    """Each row's counted p-value against all the others, column by column, for high values.
+
+    Put the data in one row and the null draws in the rest. The least p-value of a row is then itself a
+    statistic, and counting it gives one p-value for all the columns (Westfall & Young 1993).
+    """
+    ordered = np.sort(table, axis=0)
+    below = [np.searchsorted(ordered[:, index], column) for index, column in enumerate(table.T)]
+    return (len(table) - np.transpose(below)) / len(table)
+
+
 def counted_significance(observed: float, null: Array) -> Significance | None:
-    """p = (1 + exceedances) / (1 + draws), or None where the sample does not resolve it."""
-    exceedances = np.count_nonzero(null >= observed)
+    """The counted p-value and its z, or None where the sample does not resolve it."""
+    pvalue = float(counted_pvalues(observed, null))
+    exceedances = round(pvalue * (1 + null.size)) - 1
     if min(exceedances, null.size - exceedances) < RESOLVED_TAIL:
         return None
-    pvalue = (1 + exceedances) / (1 + null.size)
-    return Significance(float(pvalue), float(-ndtri(pvalue)))
+    return Significance(pvalue, float(-ndtri(pvalue)))
 
 
 def simulated_significance(observed: float, null: Array) -> Significance:
@@ -35,6 +58,15 @@ def simulated_significance(observed: float, null: Array) -> Significance:
     return counted_significance(observed, null) or gaussian_significance(
         (observed - null.mean()) / null.std(ddof=1), extrapolated=True
     )
+
+
+def matched_chi2_pvalue(value: float, mean: float, variance: float, shape: float | None = None) -> float:
+    """The upper tail of a χ² of `shape` degrees, moved and scaled to this mean and variance.
+
+    The default shape needs no moving (Satterthwaite 1946). 8 variance³ / (third cumulant)² matches the skew.
+    """
+    shape = 2 * mean**2 / variance if shape is None else shape
+    return float(chdtrc(shape, max(0, shape + (value - mean) * np.sqrt(2 * shape / variance))))
 
 
 def paper_sigma(z: Array | float) -> Array:
