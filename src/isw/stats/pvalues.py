@@ -23,7 +23,7 @@ def gaussian_significance(z: float, *, extrapolated: bool = False) -> Significan
 
 def counted_pvalues(values: Array | float, null: Array, tail: str = "high") -> Array:
     """For each value, (1 + the null draws at least as far into `tail`) / (1 + all of them)."""
-    null = np.asarray(null)
+    beyond: Array | np.integer
     if np.ndim(values) == 0:
         beyond = np.count_nonzero(null <= values if tail == "low" else null >= values)
     elif tail == "low":
