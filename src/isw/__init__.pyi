@@ -53,6 +53,8 @@ from .sky.masks import extinction_mask as extinction_mask
 from .sky.skymap import SkyMap as SkyMap
 from .spectra.power_spectrum import PowerSpectrum as PowerSpectrum
 from .spectra.power_spectrum import power_spectrum as power_spectrum
+from .spectra.results import Bandpowers as Bandpowers
+from .spectra.sacc_files import read_bandpowers as read_bandpowers
 from .stats.bootstrap import Bootstrap as Bootstrap
 from .stats.bootstrap import wild_bootstrap as wild_bootstrap
 from .theory.cmb import cmb_spectrum as cmb_spectrum

@@ -6,6 +6,7 @@ import numpy as np
 
 import isw
 from isw.campaigns.demo import demo
+from isw.spectra.results import TracerRecord
 
 AWKWARD = '_<b onload="x">$\\frac{$ & 日本\x07'
 """A name that means something to HTML, to matplotlib and to XML."""
@@ -31,7 +32,16 @@ def _multipoles():
     return isw.multipole_anomalies(posteriors, samples=2000, pole=(10, 20), rng=3)
 
 
+def _bandpowers():
+    spectrum = isw.power_spectrum(sky().cmb, sky().galaxies)
+    tracers = TracerRecord("T", "temperature"), TracerRecord(AWKWARD, "galaxies")
+    none = np.zeros(len(spectrum.ell), int)
+    measured = spectrum.ell, spectrum.values, spectrum.covariance, spectrum.windows
+    return isw.Bandpowers(tracers, none[:, None] + [0, 1], *measured, none, none, spectrum.ell < 3)
+
+
 MAKERS = {
+    "bandpowers": _bandpowers,
     "bootstrap": lambda: isw.wild_bootstrap(*np.random.default_rng(4).normal(size=(2, 99)), rng=4),
     "campaign": lambda: isw.campaign(survey="2mass", nside=8, skies=12, simulations=50, rng=5),
     "demo": lambda: demo(nside=8, simulations=50, rng=6),

@@ -13,8 +13,9 @@ from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
 from isw.mocks.forecast import Forecast
-from isw.report.plots import campaign, detection, forecast, multipoles, sky
+from isw.report.plots import bandpowers, campaign, detection, forecast, multipoles, sky
 from isw.spectra.power_spectrum import PowerSpectrum
+from isw.spectra.results import Bandpowers
 from isw.stats.bootstrap import Bootstrap
 
 
@@ -44,6 +45,9 @@ def figures_of(result: Result) -> Iterator[Captioned]:
         case Bootstrap():
             caption = "The statistic in each resample with no correlation, and in the data."
             yield Captioned("Null distribution", detection.null_distributions(result), caption)
+        case Bandpowers():
+            caption = "Auto spectra and spectra with the CMB. Open points mark bands with excess power."
+            yield Captioned("Bandpowers", bandpowers.spectra(result), caption)
         case PowerSpectrum():
             yield Captioned("Bandpowers", detection.bandpowers(result), "Horizontal bars span each bin.")
 

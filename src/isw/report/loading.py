@@ -11,9 +11,21 @@ from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
 from isw.mocks.forecast import Forecast
 from isw.spectra.power_spectrum import PowerSpectrum
+from isw.spectra.results import Bandpowers
 from isw.stats.bootstrap import Bootstrap
 
-KINDS = (Anomalies, Bootstrap, Campaign, Demo, Detection, DetectionGrid, Forecast, LargeAngles, PowerSpectrum)
+KINDS = (
+    Anomalies,
+    Bandpowers,
+    Bootstrap,
+    Campaign,
+    Demo,
+    Detection,
+    DetectionGrid,
+    Forecast,
+    LargeAngles,
+    PowerSpectrum,
+)
 
 
 def load_result(path: FilePath) -> Any:
