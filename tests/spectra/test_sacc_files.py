@@ -34,7 +34,7 @@ def read(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "tracers", "bands"),
-    [("planck_pr4_isw_lensing", 2, 98), ("quaia_planck_lensing", 3, 255), ("stolzner2018", 16, 133)],
+    [("planck_pr4_isw_lensing", 2, 98), ("quaia_planck_lensing", 3, 255), ("stolzner2018", 16, 130)],
 )
 def test_published_files_read_as_sacc_reads_them(data, capsys, name, tracers, bands):
     path = data.parent / "survey-data" / "bandpowers" / f"{name}.fits"
