@@ -1,6 +1,5 @@
 """Threads without OpenMP: fixed chunks of work on a pool that lives for one call, so `fork` is safe."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,19 +7,10 @@ from contextlib import contextmanager
 from threading import Thread
 from typing import TypeVar
 
-from isw._base.arguments import whole_number
+from isw._base.cores import worker_count as worker_count
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-
-
-def worker_count(workers: int | None = None) -> int:
-    """`workers`, or the cores that this process may use, held to OMP_NUM_THREADS."""
-    if workers is not None:
-        return whole_number("workers", workers, least=1, most=4096)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return min(cores, int(requested)) if requested.isdigit() and int(requested) > 0 else cores
 
 
 @contextmanager

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+from isw._base import cores
+
+PROGRAM = """
+import os
+from concurrent.futures import ThreadPoolExecutor
+{before}
+import {library}
+pinned = len(os.sched_getaffinity(0))
+from isw._base.cores import regain_cores, worker_count
+worker_count(1)
+print(pinned, len(ThreadPoolExecutor().submit(os.sched_getaffinity, 0).result()), regain_cores())
+"""
+GIVEN = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+
+@pytest.mark.skipif(len(GIVEN) < 2, reason="needs Linux and two cores")
+@pytest.mark.parametrize(("library", "allowed"), [("healpy", 2), ("camb", 2), ("camb", 1)])
+def test_an_openmp_library_does_not_take_the_jobs_cores(library, allowed):
+    program = PROGRAM.format(before=f"os.sched_setaffinity(0, {GIVEN[-allowed:]})", library=library)
+    environment = os.environ | {"OMP_PROC_BIND": "spread", "OMP_PLACES": "threads"}
+    output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert output.split() == ["1", str(allowed), str(allowed)]
+
+
+@pytest.mark.parametrize(
+    ("groups", "files", "expected"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, 2),
+        ("0::/", {"cpu.max": "max 100000"}, None),
+        ("0::/pod/job", {"pod/cpu.max": "50000 100000", "pod/job/cpu.max": "400000 100000"}, 1),
+        (
+            "4:memory:/docker/1\n3:cpu,cpuacct:/docker/1\n0::/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            3,
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+        ("", {}, None),
+    ],
+)
+def test_the_quota_is_the_tightest_of_the_control_groups(groups, files, expected, tmp_path):
+    texts = {f"sys/fs/cgroup/{name}": f"{text}\n" for name, text in files.items()}
+    for name, text in (texts | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert cores.cpu_quota(tmp_path) == expected
+
+
+def test_a_quota_limits_the_default_count_only(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(cores, "regain_cores", lambda: 64)
+    monkeypatch.setattr(cores, "cpu_quota", lambda: 3)
+    assert (cores.worker_count(), cores.worker_count(5)) == (3, 5)
