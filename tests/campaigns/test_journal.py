@@ -4,12 +4,14 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from astropy.table import Table
 
 import isw
+from isw.campaigns.journal import METHOD, locked_journal
 from isw.campaigns.study import Study
 from tests.campaigns.small import OPTIONS, assert_same_rows, reference, small
 
@@ -116,3 +118,37 @@ def test_a_foreign_or_damaged_file_is_left_alone(journal, old, new, message):
 def test_the_output_must_be_a_folder(journal):
     with pytest.raises(isw.InputError, match="name a folder"):
         small(output=journal)
+
+
+def test_the_lock_survives_a_read_and_holds_between_threads(journal):
+    with locked_journal(journal.parent), ThreadPoolExecutor(1) as pool:
+        assert isw.read_campaign(journal.parent).skies == 4
+        with pytest.raises(isw.InputError, match="another campaign is writing"):
+            pool.submit(small, skies=4, output=journal.parent).result()
+    assert small(skies=4, output=journal.parent).skies == 4
+
+
+def test_another_version_resumes_and_another_method_does_not(journal):
+    text = journal.read_text().replace(f'"version": "{isw.__version__}"', '"version": "0.0.9"')
+    journal.write_text(text)
+    assert_same_rows(small(skies=5, output=journal.parent), range(5))
+    journal.write_text(text.replace(f'"method": {METHOD}', f'"method": {METHOD + 1}'))
+    assert small(skies=4, output=journal.parent).settings["method"] == METHOD + 1
+    with pytest.raises(isw.InputError, match="the method has changed"):
+        small(skies=5, output=journal.parent)
+
+
+def test_the_table_never_shrinks(journal):
+    assert small(skies=2, output=journal.parent).skies == 2
+    assert len(Table.read(journal.with_name("table.ecsv"))) == 16
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:2]))
+    small(skies=2, output=journal.parent)
+    assert len(Table.read(journal.with_name("table.ecsv"))) == 16
+
+
+@pytest.mark.parametrize("name", ["table.ecsv", "skies.jsonl"])
+def test_a_user_s_own_file_in_the_folder_is_kept(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(isw.InputError, match="choose another output"):
+        small(output=tmp_path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, "mine")]

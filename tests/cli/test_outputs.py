@@ -1,16 +1,20 @@
+import dataclasses
+import os
 import re
 import shlex
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from html import unescape
 
+import matplotlib
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
 import isw
 from isw.cli.main import isw as command
-from isw.cli.outputs import Outputs, reproducing_command
+from isw.cli.outputs import reproducing_command
 
 ANALYSES = {
     "campaign": ["--nz", "input"],
@@ -57,8 +61,8 @@ def test_a_bad_output_is_refused_before_any_input_is_read(name, option, tmp_path
 
     assert "cannot write missing/out" in refusal(option, "missing/out")
     assert "two outputs" in refusal("--json", "same", "--report", "./same")
-    if ANALYSES[name]:
-        assert "also an input" in refusal(option, "./input")
+    assert "not a path" in refusal(option, "")
+    assert ("also an input" if ANALYSES[name] else "holds text") in refusal(option, "./input")
     assert [file.name for file in tmp_path.iterdir()] == ["input"]
 
 
@@ -69,8 +73,8 @@ def test_a_failure_leaves_each_file_whole(broken, page_is_new, tmp_path, monkeyp
     result, saved, page = isw.forecast("2mass", lmax=10), tmp_path / "r.json", tmp_path / "r.html"
     page.write_text("old")
     monkeypatch.setattr(broken, lambda *_: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
-        Outputs(str(saved), str(page)).deliver(result)
+    run = CliRunner().invoke(command, f"forecast --survey 2mass --lmax 10 --json {saved} --report {page}")
+    assert isinstance(run.exception, ZeroDivisionError)
     assert isw.load_result(saved) == result
     assert page.read_text("utf-8").endswith("</html>\n" if page_is_new else "old")
     assert set(tmp_path.iterdir()) == {saved, page}
@@ -84,3 +88,48 @@ def test_nothing_heavy_is_imported_before_it_is_needed(arguments, heavy):
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
     assert "click" in imported
     assert heavy not in imported
+
+
+def test_closed_pipes_cost_no_output(tmp_path):
+    sky = isw.simulate("euclid", 8, rng=0)
+    np.save(tmp_path / "t.npy", sky.cmb)
+    np.save(tmp_path / "g.npy", sky.galaxies)
+    (tmp_path / "nz.txt").write_text("0 0\n0.7 1\n2 0\n")
+    program = "import isw.cli.console as c, isw.cli.main as m; c.QUIET_SECONDS = -1; m.main()"
+    line = (
+        "detect --cmb t.npy --galaxies g.npy --nz nz.txt --json r.json --isw-map i.fits --wiener-map w.fits"
+    )
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run([sys.executable, "-c", program, *line.split()], cwd=tmp_path, stdout=writer, stderr=writer)
+    os.close(writer)
+    assert isw.load_result(tmp_path / "r.json").exact.error > 0
+    assert isw.read_map(tmp_path / "i.fits").nside == isw.read_map(tmp_path / "w.fits").nside == 8
+
+
+def test_a_campaign_s_folder_takes_other_outputs_but_keeps_its_own(tmp_path):
+    line = (
+        f"campaign --survey euclid --nside 4 --skies 2 --simulations 10 --workers 1 --output {tmp_path}/run"
+    )
+    for own in ("skies.jsonl", "table.ecsv"):
+        assert "two outputs" in str(
+            CliRunner().invoke(command, f"{line} --json {tmp_path}/run/{own}").exception
+        )
+    assert CliRunner().invoke(command, f"{line}2 --json {tmp_path}/run2/r.json").exit_code == 0
+    assert isw.load_result(tmp_path / "run2/r.json") == isw.read_campaign(tmp_path / "run2")
+
+
+def test_control_characters_are_shown_as_escapes(capsys):
+    name = "a\x1b[31m\x9b\r\u202eb"
+    isw.show(isw.forecast(dataclasses.replace(isw.survey_preset("2mass"), name=name), lmax=10))
+    with pytest.raises(isw.InputError) as refusal:
+        isw.read_map(name)
+    for text in (capsys.readouterr().out, str(refusal.value)):
+        assert r"a\x1b[31m\x9b\r\u202eb" in text and "\x1b" not in text
+
+
+def test_pages_from_several_threads_leave_matplotlib_s_settings(tmp_path):
+    result = isw.forecast("2mass", lmax=10)
+    with matplotlib.rc_context({"font.size": 17}), ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda number: isw.write_report(result, tmp_path / f"{number}.html"), range(3)))
+        assert matplotlib.rcParams["font.size"] == 17

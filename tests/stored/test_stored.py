@@ -1,6 +1,8 @@
-"""Files that releases wrote, from simulated skies. They are never edited: each opens whole in every later one."""
+"""Files that releases wrote, from simulated skies. Never edit them: each must always open whole."""
 
+import dataclasses
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -49,3 +51,17 @@ def test_a_stored_campaign_folder_gives_its_table():
     for name in table.colnames:
         np.testing.assert_array_equal(campaign.columns[name], table[name], err_msg=name)
     assert campaign == isw.load_result(V1 / "campaign.json")
+
+
+def test_a_finished_campaign_of_method_1_returns_and_cannot_grow(tmp_path, capsys):
+    folder = shutil.copytree(V1 / "campaign", tmp_path / "run")
+    call = {"survey": "euclid", "nside": 8, "skies": 4, "simulations": 50, "rng": 1, "output": folder}
+    result = isw.campaign(**call)
+    assert result == isw.load_result(V1 / "campaign.json")
+    isw.show(result)
+    assert "with method 1" in capsys.readouterr().out
+    with pytest.raises(isw.InputError, match="the method has changed"):
+        isw.campaign(**call | {"skies": 5})
+    with pytest.raises(isw.InputError, match="its tracers differ"):
+        isw.campaign(**call | {"survey": dataclasses.replace(isw.survey_preset("euclid"), bias=1.5)})
+    assert (folder / "skies.jsonl").read_bytes() == (V1 / "campaign/skies.jsonl").read_bytes()

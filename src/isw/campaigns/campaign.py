@@ -6,18 +6,17 @@ from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from pathlib import Path
 
 from isw._base import progress
 from isw._base.arguments import whole_number
 from isw._base.errors import InputError
-from isw._base.files import atomic_output, existing_file
+from isw._base.files import as_path, existing_file
 from isw._base.limits import MAX_CAMPAIGN_SKIES, MAX_MOCK_NSIDE, MAX_SIMULATIONS
 from isw._base.streams import root_seed
 from isw._base.types import FilePath, Seed
 from isw._base.workers import serial_blas, worker_count
 from isw.campaigns.design import Design
-from isw.campaigns.journal import FILE_NAME, Journal, opened_for_writing
+from isw.campaigns.journal import FILE_NAME, METHOD, Journal, locked_journal
 from isw.campaigns.local import on_cores
 from isw.campaigns.remote import on_executor
 from isw.campaigns.results import Campaign
@@ -26,8 +25,6 @@ from isw.campaigns.tally import Tally
 from isw.detection.classical import Estimators
 from isw.detection.detect import FEWEST_SIMULATIONS, checked_methods
 from isw.mocks.survey import SurveyLike
-
-TABLE_NAME = "table.ecsv"
 
 
 def campaign(
@@ -71,7 +68,7 @@ def campaign(
         Cores to use, by default all. With an `executor`, the threads of each task, by default one.
     output : path, optional
         A folder in which each sky is saved as it finishes. The same call resumes it, and a larger `skies`
-        extends it. Other settings are refused.
+        extends it. Other settings are refused, and so are more skies once a release has changed the method.
 
     Returns
     -------
@@ -101,19 +98,24 @@ def campaign(
         estimators=Estimators.checked(estimators, "theory"),
     )
 
-    settings, tally = design.settings(), Tally()
-    with nullcontext() if output is None else opened_for_writing(output) as journal:
-        if journal:
-            if rng is None and journal.header:
+    settings, tally = design.settings() | {"method": METHOD}, Tally()
+    with nullcontext() if output is None else locked_journal(output) as journal:
+        if journal and journal.header:
+            tally.add(journal.records())
+            if rng is None:
                 design = replace(design, seed=journal.header["seed"])
-            tally.add(each for each in journal.resume(settings, design.seed) if each.sky < skies)
-        if missing := [sky for sky in range(skies) if sky not in tally.rows]:
+        missing = [sky for sky in range(skies) if sky not in tally.rows]
+        if journal and journal.header:
+            journal.check_same(settings, design.seed, finished=not missing)
+            settings = journal.header["settings"]
+        if missing:
+            if journal:
+                journal.prepare(settings, design.seed)
             _run(design, missing, executor, workers, journal, tally)
+        if journal:
+            journal.write_table(tally.result(settings, design.seed))
 
-    result = tally.result(settings, design.seed)
-    if output is not None:
-        with atomic_output(Path(output, TABLE_NAME)) as scratch:
-            result.table.write(scratch)
+    result = tally.result(settings, design.seed, skies)
     if result.failures:
         first = result.failures[0]
         warnings.warn(
@@ -126,9 +128,28 @@ def campaign(
 
 
 def read_campaign(folder: FilePath) -> Campaign:
-    """The skies that a campaign has saved in its `output` so far. It may still be running."""
+    """The skies that a campaign has saved in its `output` so far. It may still be running.
+
+    Parameters
+    ----------
+    folder : path
+        The `output` of `campaign`, from this release or an earlier one. Nothing is written there.
+
+    Returns
+    -------
+    Campaign
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import isw
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = isw.campaign(nside=4, skies=2, simulations=10, rng=1, workers=1, output=folder)
+    ...     isw.read_campaign(folder).skies
+    2
+    """
     tally = Tally()
-    with existing_file(Path(folder, FILE_NAME)).open("rb") as file:
+    with existing_file(as_path(folder) / FILE_NAME).open("rb") as file:
         journal = Journal(file)
         tally.add(journal.records())
     if not journal.header:

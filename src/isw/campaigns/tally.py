@@ -31,12 +31,15 @@ class Tally:
             if record.null_k4 is not None:
                 self._null_k4 = np.array(record.null_k4)
 
-    def result(self, settings: dict[str, Any], seed: int) -> Campaign:
-        failures = tuple(Failure(*each) for each in sorted(self._errors.items()) if each[0] not in self.rows)
-        if not self.rows:
+    def result(self, settings: dict[str, Any], seed: int, skies: float = np.inf) -> Campaign:
+        """Of the skies that are numbered below `skies`."""
+        finished = [sky for sky in sorted(self.rows) if sky < skies]
+        failed = sorted(self._errors.keys() - self.rows.keys())
+        failures = tuple(Failure(sky, self._errors[sky]) for sky in failed if sky < skies)
+        if not finished:
             reason = f"; sky {failures[0].sky} failed with {failures[0].error}" if failures else ""
             raise IswError(f"no sky of the campaign has finished{reason}")
-        values = np.concatenate([self.rows[sky] for sky in sorted(self.rows)]).T
+        values = np.concatenate([self.rows[sky] for sky in finished]).T
         columns = {
             name: column.astype(kind)
             for (name, kind), column in zip(self._types.items(), values, strict=True)

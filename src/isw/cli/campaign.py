@@ -73,6 +73,7 @@ def command(
     Give --survey, or --nz with --bias and --density.
     """
     from isw.campaigns.campaign import campaign
+    from isw.campaigns.journal import files_in
 
     if theory.limber or theory.cmb_spectrum:
         raise click.UsageError(
@@ -83,7 +84,9 @@ def command(
     with _mpi_ranks() if mpi else _dask_cluster(dask) if dask else nullcontext() as executor:
         if mpi and executor is None:
             return  # Only rank 0 has the executor; the others have done their share by now.
-        outputs.check([*theory.paths, *cmb_mask.paths, *galaxies_mask.paths])
+        inputs = [*theory.paths, *cmb_mask.paths, *galaxies_mask.paths]
+        own = [] if options["output"] is None else files_in(options["output"])
+        outputs.check(inputs, others=own)
         chosen = theory.survey(
             survey, density=density, cmb_mask=cmb_mask.map, galaxies_mask=galaxies_mask.map
         )

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from isw.cli.console import say
 from isw.cli.map_options import MapOption
 
 OWN_OPTIONS = {
@@ -46,8 +47,8 @@ def fill_from_spectrum(
     rows = filled.reshape(-1, filled.shape[-1])
     write_map(output, SkyMap(rows if len(rows) > 1 else rows[0], frame=sky.frame, unit=sky.unit))
     for note in sky.notes:
-        click.echo(note)
+        say(note)
     filling = (
         f"constrained realisations ({count} of each map, seed {seed})" if random else "the Wiener filter"
     )
-    click.echo(f"Filled {1 - sky.sky_fraction:.1%} of the pixels with {filling}, and wrote {output}.")
+    say(f"Filled {1 - sky.sky_fraction:.1%} of the pixels with {filling}, and wrote {output}.")

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from isw.cli.console import say
 from isw.cli.map_options import MapOption, map_option
 
 
@@ -31,13 +32,13 @@ def command(map: MapOption, output: str, mask_threshold: float, **options: Any) 
     """Fill the masked and missing pixels of maps by sparse inpainting, or from a known spectrum."""
     import dataclasses
 
-    from isw._base.files import check_outputs
+    from isw._base.files import check_outputs, map_kind
     from isw.cli.gaussian_filling import fill_from_spectrum, options_of_method
     from isw.filling.footprints import group_by_footprint
     from isw.filling.inpaint import inpaint_footprints
     from isw.sky.files.maps import write_map
 
-    check_outputs([output], [*map.paths, options["cl"]])
+    check_outputs([(output, map_kind(output))], [*map.paths, options["cl"]])
     options = options_of_method(options)
     if "method" in options:
         fill_from_spectrum(map, output, mask_threshold, **options)
@@ -46,7 +47,7 @@ def command(map: MapOption, output: str, mask_threshold: float, **options: Any) 
     filled = inpaint_footprints(footprints, **options)
     write_map(output, dataclasses.replace(footprints.like, values=filled, unit=footprints.unit))
     for note in footprints.notes:
-        click.echo(note)
+        say(note)
     count = len(footprints.maps)
     maps = "one map" if count == 1 else f"{count} maps"
-    click.echo(f"Filled {footprints.missing_fraction:.1%} of the pixels of {maps}, and wrote {output}.")
+    say(f"Filled {footprints.missing_fraction:.1%} of the pixels of {maps}, and wrote {output}.")

@@ -31,6 +31,26 @@ _BEAM: dict[str, dict[str, Any]] = {
     "no-pixel-window": {"is_flag": True, "help": "{} holds samples at pixel centres, not averages."},
 }
 
+COMPANIONS = _UNIT | _BEAM | _LAYOUT
+AUTO = "auto"
+"""A companion's value that leaves its file as if the companion had not been given."""
+_IN_HEADERS = ("frame", "ordering", "unit")
+
+
+class MapPath(click.Option):
+    """The option that names a map's file."""
+
+
+class _OrAuto(click.ParamType):
+    def __init__(self, plain: click.ParamType) -> None:
+        self.plain, self.name = plain, plain.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if value == AUTO else self.plain.convert(value, param, ctx)
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str | None:
+        return self.plain.get_metavar(param, ctx)
+
 
 @dataclass(frozen=True)
 class MapOption:
@@ -63,7 +83,8 @@ def map_option(
     """Add ``--NAME`` and its companions. The command receives a `MapOption` as its argument NAME.
 
     `mask` adds ``--NAME-mask`` with companions of its own, or names that option. With `multiple`, ``--NAME``
-    may be repeated, and each companion is given once for all the maps or once for each.
+    may be repeated, and each companion is given once for all the maps or once for each. Given once for
+    several maps, it yields to what their headers state.
     """
     companions = (_UNIT if unit else {}) | (_BEAM if beam else {}) | _LAYOUT
     mask_name = mask if isinstance(mask, str) else f"{name}-mask"
@@ -101,9 +122,18 @@ def _options(
     required: bool = False,
     multiple: bool = False,
 ) -> list[Any]:
-    options = [click.option(f"--{name}", metavar="FILE", required=required, multiple=multiple, help=help)]
+    # Unprocessed, since a run file can give a table of a path and its own settings.
+    file: dict[str, Any] = {
+        "metavar": "FILE",
+        "type": click.UNPROCESSED,
+        "required": required,
+        "multiple": multiple,
+    }
+    options = [click.option(f"--{name}", cls=MapPath, help=help, **file)]
     for suffix, settings in companions.items():
         described = settings | {"help": settings["help"].format(f"--{name}")}
+        if "type" in settings:
+            described["type"] = _OrAuto(click.types.convert_type(settings["type"]))
         repeats = multiple and "is_flag" not in settings
         options.append(click.option(f"--{name}-{suffix}", multiple=repeats, **described))
     return options
@@ -111,32 +141,43 @@ def _options(
 
 def _files(name: str, companions: dict[str, dict[str, Any]], given: dict[str, Any]) -> "tuple[MapFile, ...]":
     """Take one map option and its companions out of `given`."""
-    from isw.sky.files.maps import MapFile
-
-    paths = _values(given.pop(_key(name)))
-    settings: list[dict[str, Any]] = [{} for _ in paths]
+    entries = [each if isinstance(each, dict) else {"file": each} for each in _values(given.pop(_key(name)))]
+    settings: list[dict[str, Any]] = [{} for _ in entries]
+    shared = []
     for suffix in companions:
         values = _values(given.pop(_key(f"{name}-{suffix}")))
-        if values and not paths:
+        if values and not entries:
             raise click.UsageError(f"--{name}-{suffix} needs --{name}")
-        if len(values) not in (0, 1, len(paths)):
-            raise click.UsageError(f"give --{name}-{suffix} once, or once for each --{name}")
-        for chosen, value in zip(settings, values * len(paths), strict=False):
+        if len(values) not in (0, 1, len(entries)):
+            raise click.UsageError(
+                f"give --{name}-{suffix} once, or once for each --{name}, with {AUTO} where a map needs none"
+            )
+        if suffix in _IN_HEADERS and len(values) == 1 < len(entries):
+            shared.append(suffix)
+        for chosen, value in zip(settings, values * len(entries), strict=False):
             chosen[suffix] = value
     return tuple(
-        MapFile(
-            path,
-            field=chosen.get("field", 0),
-            unit=chosen.get("unit"),
-            frame=chosen.get("frame"),
-            nest=chosen["ordering"] == "nested" if "ordering" in chosen else None,
-            fwhm_arcmin=chosen.get("fwhm", 0.0),
-            pixel_window="no-pixel-window" not in chosen,
-            missing=chosen.get("missing"),
-            check="no-check" not in chosen,
-            option=f"--{name}",
-        )
-        for path, chosen in zip(paths, settings, strict=True)
+        _file(name, chosen | entry, unless_stated=tuple(suffix for suffix in shared if suffix not in entry))
+        for chosen, entry in zip(settings, entries, strict=True)
+    )
+
+
+def _file(name: str, settings: dict[str, Any], unless_stated: tuple[str, ...]) -> "MapFile":
+    from isw.sky.files.maps import MapFile
+
+    chosen = {suffix: value for suffix, value in settings.items() if value != AUTO}
+    return MapFile(
+        settings["file"],
+        field=chosen.get("field", 0),
+        unit=chosen.get("unit"),
+        frame=chosen.get("frame"),
+        nest=chosen["ordering"] == "nested" if "ordering" in chosen else None,
+        fwhm_arcmin=chosen.get("fwhm", 0.0),
+        pixel_window=not chosen.get("no-pixel-window"),
+        missing=chosen.get("missing"),
+        check=not chosen.get("no-check"),
+        option=f"--{name}",
+        unless_stated=unless_stated,
     )
 
 

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from isw._base.files import Kind
 from isw.cli.anomaly_options import AnomalyOptions, anomaly_options
 from isw.cli.map_options import MapOption, map_option
 from isw.cli.outputs import Outputs, output_options
@@ -113,9 +114,8 @@ def command(
         settings["noise"] = float(noise)
     except ValueError:
         settings["noise"] = noise
-    outputs.check(
-        [*cmb.paths, *template.paths, *wider.paths, noise], *(getdist_paths(getdist) if getdist else [])
-    )
+    chains = [(path, Kind.TEXT) for path in ([] if getdist is None else getdist_paths(getdist))]
+    outputs.check([*cmb.paths, *template.paths, *wider.paths, noise], others=chains)
 
     treatments: dict[str, dict[str, Any]] = {"full sky": {}}
     if cmb.mask:

@@ -1,5 +1,6 @@
 """A TOML file that describes a run: its keys are the command's options, with one table for each tracer."""
 
+import difflib
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from isw._base.errors import InputError
-from isw._base.files import existing_file
+from isw._base.files import as_path, existing_file
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
+from isw.cli.map_options import COMPANIONS, MapPath
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
@@ -101,20 +103,80 @@ def read_run_file(context: click.Context, _: click.Parameter, path: str | None) 
 
 def _defaults(table: dict[str, Any], command: click.Command, folder: Path, where: str) -> dict[str, Any]:
     """Each value as it would be typed, by parameter name. Paths are relative to the file."""
-    options = {each.opts[0].lstrip("-"): each for each in command.params if not each.is_eager}
-    defaults = {}
+    defaults: dict[str, Any] = {}
     for key, value in table.items():
-        option = options.get(key.replace("_", "-"))
-        if option is None:
-            raise InputError(f"{where}: {key} is not an option here; `isw detect --help` lists them")
-        if option.multiple and (not isinstance(value, list) or (option.nargs > 1 and _is_flat(value))):
-            value = [value]
-        if isinstance(value, list) != (option.multiple or option.nargs > 1):
-            raise InputError(f"{where}: {key} takes {'a list' if option.nargs > 1 else 'one value'}")
-        metavar = option.metavar or ""
-        is_path = "FILE" in metavar and not ("|" in metavar and _is_number(value))
-        defaults[str(option.name)] = _typed(value, folder if is_path else None)
-    return defaults
+        option = _option(key, command, where)
+        if option.name in defaults:
+            raise InputError(f"{where}: {key} is set twice, in two spellings; keep one")
+        defaults[str(option.name)] = _setting(option, key, value, command, folder, where)
+    return {name: value for name, value in defaults.items() if value is not None}
+
+
+def _option(key: str, command: click.Command, where: str) -> click.Option:
+    options = {
+        spelling.lstrip("-"): each
+        for each in command.params
+        if isinstance(each, click.Option) and not each.is_eager
+        for spelling in (*each.opts, *each.secondary_opts)
+    }
+    name = key.replace("_", "-")
+    if name in options:
+        return options[name]
+    near = difflib.get_close_matches(name.lower(), options, n=1)
+    advice = f"did you mean {near[0]}?" if near else "the command's --help lists them"
+    raise InputError(f"{where}: {key} is not an option here; {advice}")
+
+
+def _setting(
+    option: click.Option, key: str, value: Any, command: click.Command, folder: Path, where: str
+) -> Any:
+    if option.is_flag:
+        return _flag(option, key, value, where)
+    if option.multiple and (not isinstance(value, list) or (option.nargs > 1 and _is_flat(value))):
+        value = [value]
+    if isinstance(value, list) != (option.multiple or option.nargs > 1):
+        raise InputError(f"{where}: {key} takes {'a list' if option.nargs > 1 else 'one value'}")
+    if isinstance(option, MapPath):
+        files = [_map(key, each, command, folder, where) for each in (value if option.multiple else [value])]
+        return files if option.multiple else files[0]
+    metavar = option.metavar or ""
+    is_path = metavar == "ROOT" or ("FILE" in metavar and not ("|" in metavar and _is_number(value)))
+    return _typed(value, folder if is_path else None)
+
+
+def _flag(option: click.Option, key: str, value: Any, where: str) -> Any:
+    """True is as if the flag were typed. False is as if it were not, or as if its opposite were."""
+    try:
+        on = click.BOOL(str(value))
+    except click.BadParameter:
+        raise InputError(f"{where}: {key} takes true or false, not {value!r}") from None
+    if option.secondary_opts:
+        return on != (f"--{key.replace('_', '-')}" in option.secondary_opts)
+    return option.to_info_dict()["flag_value"] if on else None
+
+
+def _map(key: str, given: Any, command: click.Command, folder: Path, where: str) -> dict[str, Any]:
+    """A path, or a table of `file` and that map's own companions, such as `frame` for --cmb-frame."""
+    table = dict(given) if isinstance(given, dict) else {"file": given}
+    path = table.pop("file", None)
+    if not isinstance(path, str):
+        raise InputError(
+            f'{where}: {key} takes a path, or a table such as {{file = "a.fits", frame = "galactic"}}'
+        )
+    settings: dict[str, Any] = {"file": _typed(path, folder)}
+    for name, value in table.items():
+        suffix, companion = name.replace("_", "-"), _option(f"{key}-{name}", command, where)
+        if suffix not in COMPANIONS:
+            raise InputError(
+                f"{where}: {name} is not a setting of one file; write {key}-{name} outside its table"
+            )
+        if companion.is_flag:
+            settings[suffix] = _flag(companion, name, value, where)
+        else:
+            settings[suffix] = companion.type(
+                _typed(value, folder if companion.metavar == "FILE" else None), companion
+            )
+    return settings
 
 
 def _is_number(value: Any) -> bool:
@@ -136,5 +198,6 @@ def _typed(value: Any, folder: Path | None) -> Any:
     if isinstance(value, dict):
         return ",".join(f"{name}={number}" for name, number in value.items())
     if isinstance(value, str) and folder:
-        return str(folder / Path(value).expanduser())
-    return value if isinstance(value, bool) else str(value)
+        return str(folder / as_path(value))
+    # TOML reads 1e4 as a float.
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

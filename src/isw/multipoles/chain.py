@@ -1,7 +1,6 @@
 """Metropolis chains, their diagnostics and their files."""
 
 import math
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
@@ -9,7 +8,8 @@ from statistics import NormalDist
 import ducc0
 import numpy as np
 
-from isw._base.files import atomic_output, check_outputs
+from isw._base.errors import InputError
+from isw._base.files import Kind, as_path, atomic_output, check_outputs
 from isw._base.progress import task
 from isw._base.streams import stream
 from isw._base.types import Array, FilePath
@@ -84,7 +84,7 @@ class Chain:
     def save_getdist(self, root: FilePath) -> None:
         """Write ROOT.txt, ROOT.paramnames and ROOT.ranges, which ``getdist.loadMCSamples(root)`` reads."""
         paths = getdist_paths(root)
-        check_outputs(paths)
+        check_outputs((path, Kind.TEXT) for path in paths)
         moved = np.flatnonzero(np.r_[True, (self.parameters[1:] != self.parameters[:-1]).any(axis=1)])
         weights = np.diff(moved, append=len(self.parameters))
         precision = np.linalg.inv(self.scale)
@@ -115,7 +115,12 @@ class Chain:
 
 
 def getdist_paths(root: FilePath) -> list[str]:
-    return [f"{os.fspath(root)}.{suffix}" for suffix in ("txt", "paramnames", "ranges")]
+    table, names, ranges = (f"{as_path(root)}.{suffix}" for suffix in ("txt", "paramnames", "ranges"))
+    if as_path(table).is_file() and not as_path(names).exists():
+        raise InputError(
+            f"{table} is not part of an earlier chain, and would be replaced; choose another root"
+        )
+    return [table, names, ranges]
 
 
 def diagnose(chains: Array) -> tuple[float, float]:

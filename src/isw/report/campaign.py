@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from scipy.special import bdtr, bdtrc
 
+from isw.campaigns.journal import METHOD
 from isw.campaigns.results import CASES, Campaign, mean_and_spread
 from isw.campaigns.study import CLASSICAL_TESTS
 from isw.report.content import Report, Table
@@ -44,8 +45,14 @@ def describe(result: Campaign) -> Report:
         f"ℓ = {settings['lmin']}–{settings['lmax']}",
         _verdict(result),
         [*tables, _failures(result)] if result.failures else tables,
-        _assumptions(result),
+        [*_earlier_method(result), *_assumptions(result)],
     )
+
+
+def _earlier_method(result: Campaign) -> list[str]:
+    version, method = result.settings.get("version"), result.settings.get("method", 1)
+    note = f"isw {version} ran these skies with method {method}. Today's method, {METHOD}, differs."
+    return [] if method == METHOD else [note]
 
 
 def _summary(result: Campaign, quantity: str, title: str, *notes: str) -> Table:

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import threading
 import warnings
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 MAP_DPI = 150
 PIXELS_PER_INCH = 96
+_DRAWING = threading.Lock()
+"""Matplotlib's settings belong to the whole process, so two threads would restore each other's."""
 
 
 def write_report(result: Result, path: FilePath, *, command: str | None = None) -> None:
@@ -65,7 +68,7 @@ def _figures(result: Result) -> list[Element]:
     from isw.report.figures import figures_of
 
     # The page looks the same whatever the user's matplotlibrc says, and is the same from run to run.
-    with matplotlib.style.context(["default", {"svg.hashsalt": "isw"}]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", {"svg.hashsalt": "isw"}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # The page's own text has the name.
         return [
             tag("figure", [tag("h2", title), _image(figure, title), tag("figcaption", caption, "note")])

@@ -1,21 +1,32 @@
 """A report as terminal text."""
 
 import textwrap
-from functools import partial
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 
+from isw._base.errors import printable
 from isw._base.results import Result
 from isw.report.content import Report, Table, report_of
 
 WIDEST_PROSE = 100
-fill = partial(textwrap.fill, break_on_hyphens=False, break_long_words=False)
 
 
 def show(result: Result) -> None:
-    """Print a result's tables, verdict and assumptions, as its command does."""
+    """Print a result's tables, verdict and assumptions, as its command does.
+
+    Parameters
+    ----------
+    result : any result, such as a `Detection`, `Anomalies`, `Campaign` or `Forecast`
+        Control characters in its names are shown as escapes.
+
+    Examples
+    --------
+    >>> import isw
+    >>> isw.show(isw.forecast("2mass", lmax=10))  # doctest: +ELLIPSIS
+    Forecast...
+    """
     print_report(report_of(result))
 
 
@@ -24,26 +35,37 @@ def print_report(report: Report) -> None:
     prose = min(console.width, WIDEST_PROSE) if console.is_terminal else WIDEST_PROSE
     # Tables keep their natural width: a wrapped or shortened number would be misread.
     console.width = 10_000
-    console.print(report.title, style="bold")
+    console.print(printable(report.title), style="bold")
     for table in report.tables:
         console.print()
         if table.title:
-            console.print(table.title, style="bold")
+            console.print(printable(table.title), style="bold")
         console.print(_grid(table))
         for note in table.notes:
-            console.print(fill(note, prose), style="dim")
+            console.print(_paragraph(note, prose), style="dim")
     console.print()
-    console.print(fill(report.verdict, prose), style="bold")
+    console.print(_paragraph(report.verdict, prose), style="bold")
     if report.assumptions:
         console.print("\nAssumed:")
         for assumption in report.assumptions:
-            console.print(fill(assumption, prose, initial_indent="- ", subsequent_indent="  "))
+            console.print(_paragraph(assumption, prose, bullet="- "))
+
+
+def _paragraph(text: str, width: int, bullet: str = "") -> str:
+    return textwrap.fill(
+        printable(text),
+        width,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_on_hyphens=False,
+        break_long_words=False,
+    )
 
 
 def _grid(table: Table) -> Grid:
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for position, name in enumerate(table.header):
-        grid.add_column(name, justify="right" if position else "left")
+        grid.add_column(printable(name), justify="right" if position else "left")
     for row in table.rows:
-        grid.add_row(*row)
+        grid.add_row(*map(printable, row))
     return grid

@@ -1,6 +1,7 @@
 """Maps in HEALPix FITS and NumPy files."""
 
 import os
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from isw._base.arguments import real_number
 from isw._base.errors import InputError
-from isw._base.files import atomic_output, existing_file
+from isw._base.files import Kind, atomic_output, existing_file, map_kind
 from isw._base.types import Array, FilePath
 from isw.harmonics.transforms import nside_of
 from isw.harmonics.transforms.resampling import UNSEEN, reorder
@@ -20,13 +21,15 @@ from isw.sky.frames import LETTERS, frame_name
 from isw.sky.labels import Label
 from isw.sky.resampling import is_power_of_two
 from isw.sky.skymap import SkyMap, float_type, map_values, nside_for
+from isw.sky.units import unit_name
 
 
 @dataclass(frozen=True)
 class MapFile:
     """A file and `read_map`'s options. It is read when it is needed, so the raw map need not stay in memory.
 
-    `option` is the command's option that named it, for messages.
+    `option` is the command's option that named it, for messages. `unless_stated` names those of "frame",
+    "ordering" and "unit" that were given for several files at once, and so yield to this one's header.
     """
 
     path: FilePath
@@ -40,6 +43,7 @@ class MapFile:
     missing: float | None = None
     check: bool = True
     option: str = "--<map>"
+    unless_stated: tuple[str, ...] = ()
 
     def read(self) -> SkyMap:
         """The map, before any physical check."""
@@ -58,8 +62,8 @@ class MapFile:
         for marker in (self.missing, header.get("BAD_DATA")):
             if isinstance(marker, Real):
                 values[values == float(marker)] = np.nan
-        nest = _header_nest(header, label) if self.nest is None else self.nest
-        frame = _header_frame(header, label) if self.frame is None else self.frame
+        nest = self._settled("ordering", self.nest, lambda: _header_nest(header, label))
+        frame = self._settled("frame", self.frame, lambda: _header_frame(header, label))
         if nest and not is_power_of_two(nside_of(values)):
             raise InputError(
                 f"{label} cannot be NESTED: its nside, {nside_of(values)}, is not a power of two"
@@ -67,7 +71,7 @@ class MapFile:
         return SkyMap(
             reorder(values, to_nest=False) if nest else values,
             frame="galactic" if frame is None else frame,
-            unit=self.unit or header.get("BUNIT"),
+            unit=self._settled("unit", self.unit or None, lambda: unit_name(header.get("BUNIT"))),
             fwhm_arcmin=self.fwhm_arcmin,
             pixel_window=self.pixel_window,
             check=self.check,
@@ -75,6 +79,11 @@ class MapFile:
             nested_source=bool(nest),
             assumed=tuple(name for name, stated in (("frame", frame), ("ordering", nest)) if stated is None),
         )
+
+    def _settled(self, setting: str, given: Any, from_header: Callable[[], Any]) -> Any:
+        if given is not None and setting not in self.unless_stated:
+            return given
+        return given if (stated := from_header()) is None else stated
 
 
 def read_map(
@@ -138,7 +147,7 @@ def write_map(path: FilePath, skymap: SkyMap | Array) -> None:
     compressed. A name that ends in ``.npy`` gets the bare RING array instead.
     """
     skymap = skymap if isinstance(skymap, SkyMap) else SkyMap(skymap)
-    if Path(path).suffix.lower() == ".npy":
+    if map_kind(path) is Kind.ARRAY:
         with atomic_output(path) as scratch, scratch.open("wb") as file:
             np.save(file, skymap.values)
         return
