@@ -75,9 +75,13 @@ def test_spectra(race, cosmology, name, bins, lmax, limber):
 
     def ours():
         # Most runs ask for their spectra once, so nothing is kept between calls.
-        projection._mellin_factors.cache_clear()
+        projection.mellin_factors.cache_clear()
         return isw.joint_spectra(
-            [survey.tracer for survey in surveys], lmax=lmax, cosmology="wmap7", limber=limber
+            [survey.tracer for survey in surveys],
+            lmax=lmax,
+            cosmology="wmap7",
+            physics="paper",
+            limber=limber,
         )
 
     others = {"pyccl": lambda: pyccl_spectra(cosmology, surveys, lmax, limber)}
@@ -91,9 +95,9 @@ def test_spectra_with_set_up(race, limber):
     pyccl, survey = pytest.importorskip("pyccl"), isw.survey_preset("euclid")
 
     def ours():
-        projection._mellin_factors.cache_clear()
+        projection.mellin_factors.cache_clear()
         _preset.cache_clear()
-        return isw.theory_spectra(survey.nz, bias=1, cosmology="wmap7", limber=limber)
+        return isw.theory_spectra(survey.nz, bias=1, cosmology="wmap7", physics="paper", limber=limber)
 
     def theirs():
         return pyccl_spectra(pyccl.Cosmology(**WMAP7, matter_power_spectrum="linear"), [survey], 400, limber)

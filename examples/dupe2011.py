@@ -5,6 +5,7 @@
 Campaigns are saved in --folder, so the commands share them and an interrupted one resumes.
 """
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -141,7 +142,8 @@ def main(item, folder, skies, quick):
     def run(survey, field):
         size = {"nside": 8, "simulations": 200} if quick else SURVEYS[survey]
         output = folder / f"{survey}-{field}-{size['nside']}"
-        return isw.campaign(survey=survey, field=field, skies=skies, output=output, **size, **METHOD)
+        paper = replace(isw.survey_preset(survey), physics="paper")
+        return isw.campaign(survey=paper, field=field, skies=skies, output=output, **size, **METHOD)
 
     with shown_by(progress_bar):
         ITEMS[item](run, folder)

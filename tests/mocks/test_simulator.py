@@ -36,7 +36,7 @@ def expected(source):
     tt, late = spectra.tt, spectra.isw
     matrix = np.zeros((count + 3, count + 3, len(tt)))
     matrix[:count, :count] = spectra.gg_matrix
-    matrix[:count, count] = matrix[:count, -1] = spectra.gt_matrix
+    matrix[:count, count], matrix[:count, -1] = spectra.gt_matrix, spectra.gt_late_matrix
     matrix[count, count] = matrix[-2, -2] = tt
     matrix[count, -1] = matrix[-1, -1] = late
     matrix = matrix[..., : LMAX + 1] * pixel_window(NSIDE, LMAX) ** 2 + aliased_power(matrix, NSIDE, LMAX)

@@ -63,7 +63,7 @@ def test_arrays_as_pairs_rows_or_histograms():
 def test_a_bias_file_scales_the_spectra(written):
     nz = ([0.1, 0.3], [1, 1])
     plain, doubled = (
-        isw.theory_spectra(nz, bias=bias, lmax=20) for bias in (1, written("z;b(z)\n0;2,0\n1;2,0"))
+        isw.theory_spectra(nz, bias=bias, lmax=20, rsd=False) for bias in (1, written("z;b(z)\n0;2,0\n1;2,0"))
     )
     assert_allclose(doubled.gg, 4 * plain.gg)
     assert_allclose(doubled.gt, 2 * plain.gt)

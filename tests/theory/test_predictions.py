@@ -37,7 +37,9 @@ TOP_HAT = ([0.02, 0.1], [1.0])
 )
 def test_independent_values_for_the_presets(name, limber, gg, gt):
     survey = isw.survey_preset(name)
-    spectra = isw.theory_spectra(survey.nz, bias=survey.bias, cosmology="wmap7", limber=limber)
+    spectra = isw.theory_spectra(
+        survey.nz, bias=survey.bias, cosmology="wmap7", limber=limber, physics="paper"
+    )
     assert_allclose(spectra.gg[ELL], gg, rtol=5e-3)
     assert_allclose(spectra.gt[ELL], gt, rtol=8e-3)
 
@@ -70,7 +72,7 @@ def test_sharp_edges_against_direct_quadrature(ell, rsd):
     curvature = (ell * (ell + 1) / x**2 - 1) * bessel - 2 / x * spherical_jn(ell, x, derivative=True)
     window = (1.5 * bessel - rsd * rate * curvature) @ (hubble * growth) * step / 0.08
     weighted = 2 / np.pi * k_step * k**2 * cosmology.matter_power(np.log(k)) * window
-    spectra = isw.theory_spectra(TOP_HAT, bias=1.5, lmax=10, rsd=rsd)
+    spectra = isw.theory_spectra(TOP_HAT, bias=1.5, lmax=10, rsd=rsd, physics="paper")
     assert spectra.gg[ell] == pytest.approx(weighted @ window, rel=2e-3)
     assert spectra.gt[ell] == pytest.approx(weighted[:300] @ isw_window(cosmology, ell, k[:300]), rel=2e-3)
 
@@ -92,7 +94,7 @@ def test_cmb_lensing_against_direct_quadrature(ell):
     window = ell * (ell + 1) / k**2 * (spherical_jn(ell, np.outer(k, r)) @ weight) * step
     weighted = 2 / np.pi * k_step * k**3 * cosmology.matter_power(log_k) * window
     late = isw_window(cosmology, ell, k)
-    spectra = isw.joint_spectra([isw.CmbLensing()], lmax=5)
+    spectra = isw.joint_spectra([isw.CmbLensing()], lmax=5, physics="paper")
     assert spectra.gg[0, 0, ell] == pytest.approx(weighted @ window, rel=2e-3)
     assert spectra.gt[0, ell] == pytest.approx(weighted @ late, rel=2e-3)
     assert spectra.isw[ell] == pytest.approx(weighted / window @ late**2, rel=2e-3)
@@ -100,25 +102,29 @@ def test_cmb_lensing_against_direct_quadrature(ell):
 
 @pytest.mark.parametrize("nz", [TOP_HAT, ([0, 0.3], [1, 1]), ([0.5, 1, 3], [0, 1, 0])])
 def test_high_multipoles_reach_the_limber_limit(nz):
-    exact, limber = (isw.theory_spectra(nz, bias=1, lmax=4000, limber=limber) for limber in (False, True))
+    exact, limber = (
+        isw.theory_spectra(nz, bias=1, lmax=4000, limber=limber, physics="paper") for limber in (False, True)
+    )
     assert_allclose(exact.gg[1000:], limber.gg[1000:], rtol=3e-3)
     assert_allclose(exact.gt[1000:], limber.gt[1000:], rtol=3e-3)
 
 
 def test_interpolation_follows_the_baryon_oscillations_of_a_thin_shell(monkeypatch):
     shell = ([0.49, 0.51], [1.0])
-    sparse = isw.theory_spectra(shell, bias=1)
+    sparse = isw.theory_spectra(shell, bias=1, physics="paper")
     monkeypatch.setattr(projection, "_NODE_RATIO", 1.0)
-    every = isw.theory_spectra(shell, bias=1)
+    every = isw.theory_spectra(shell, bias=1, physics="paper")
     assert_allclose(sparse.gg, every.gg, rtol=1e-3)
     assert_allclose(sparse.gt, every.gt, rtol=1e-3)
 
 
 @pytest.mark.parametrize("edges", [[0.01, 0.1], [0.02, 0.022], [0.49, 0.51], [0.9, 1.1]])
 def test_finer_shells_change_nothing(monkeypatch, edges):
-    usual = isw.theory_spectra((edges, [1]), bias=1, rsd=True)
+    usual = isw.theory_spectra((edges, [1]), bias=1, rsd=True, physics="paper")
     monkeypatch.setattr(shells, "_FEWEST", 65536)
-    assert_allclose(usual.gg, isw.theory_spectra((edges, [1]), bias=1, rsd=True).gg, rtol=3e-3)
+    assert_allclose(
+        usual.gg, isw.theory_spectra((edges, [1]), bias=1, rsd=True, physics="paper").gg, rtol=3e-3
+    )
 
 
 def test_lmax_changes_no_value():

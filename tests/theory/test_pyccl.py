@@ -27,7 +27,7 @@ def model(request):
 def test_galaxies(model, sample):
     cosmology, expected = model[0], model[1][sample]
     galaxies = isw.Galaxies(NZ, bias=(Z, 1 + Z), **expected["options"])
-    spectra = isw.joint_spectra([galaxies, isw.CmbLensing()], lmax=100, cosmology=cosmology)
+    spectra = isw.joint_spectra([galaxies, isw.CmbLensing()], lmax=100, cosmology=cosmology, physics="paper")
     assert_allclose(spectra.gg[0, 0, ELL], expected["gg"], rtol=1e-3)
     assert_allclose(spectra.gt[0, ELL], expected["gt"], rtol=3e-3)
     assert_allclose(spectra.gg[0, 1, ELL], expected["gk"], rtol=4e-3)
@@ -40,7 +40,9 @@ def test_the_effects_are_far_above_the_tolerance(sample):
 
 def test_cmb_lensing(model):
     cosmology, expected = model[0], model[1]["lensing"]
-    spectra = isw.joint_spectra([isw.CmbLensing()], lmax=100, cosmology=cosmology, limber=True)
+    spectra = isw.joint_spectra(
+        [isw.CmbLensing()], lmax=100, cosmology=cosmology, physics="paper", limber=True
+    )
     assert_allclose(spectra.gg[0, 0, ELL], expected["kk"], rtol=5e-3)
     assert_allclose(spectra.gt[0, ELL], expected["kt"], rtol=1e-2)
 
@@ -51,7 +53,7 @@ def test_a_pyccl_cosmology_is_accepted():
     cosmology = pyccl.Cosmology(
         **expected["parameters"], extra_parameters={"camb": {"dark_energy_model": "ppf"}}
     )
-    spectra = isw.theory_spectra(NZ, bias=(Z, 1 + Z), lmax=100, cosmology=cosmology)
+    spectra = isw.theory_spectra(NZ, bias=(Z, 1 + Z), lmax=100, cosmology=cosmology, physics="paper")
     assert_allclose(spectra.gg[ELL], expected["plain"]["gg"], rtol=1e-3)
     assert_allclose(spectra.gt[ELL], expected["plain"]["gt"], rtol=3e-3)
     assert 700 < spectra.tt[2] < 1500

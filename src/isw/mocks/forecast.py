@@ -43,6 +43,7 @@ class Forecast(Result):
         The signal-to-noise ratio from the first multipole up to each of `ell`.
     ceiling
         What a perfect tracer of the whole late ISW effect would give on the same sky, where that is known.
+        With the full physics it includes what the tracers gain from the rest of the temperature.
     """
 
     kind: ClassVar[str] = "forecast"
@@ -107,7 +108,7 @@ def forecast(
     )
     gt = spectra.gt_matrix.T[used]
 
-    def information(seen: Array) -> Array:
+    def information(seen: Array, gt: Array = gt) -> Array:
         return weight * np.sum(predicted_weights(gg[:, seen][:, :, seen], gt[:, seen]) ** 2, axis=-1)
 
     patterns, areas = _regions(setting, sky_fraction)
@@ -122,7 +123,9 @@ def forecast(
         tracers.append(TracerForecast(name, description, float(area), float(cumulative[-1]), cumulative))
     ceiling = None
     if spectra.isw is not None and len(spectra.isw) > lmax:
-        ceiling = math.sqrt(areas.sum() * weight @ spectra.isw[used])
+        late = spectra.gt_late_matrix.T[used]
+        from_late = areas @ [information(seen, late).sum() for seen in patterns]
+        ceiling = math.sqrt(areas.sum() * weight @ spectra.isw[used] + max(joint[-1] ** 2 - from_late, 0))
     theory = setting.theory + ("" if cl is None else ", with the CMB spectrum given")
     return Forecast(
         float(joint[-1]), np.arange(lmin, lmax + 1), joint, tracers, float(areas.sum()), ceiling, theory
@@ -164,10 +167,11 @@ def _from_surveys(
         tracers.append(CmbLensing())
         noise.append(level[: lmax + 1])
         labels.append(("CMB lensing", f"noise {level[2]:.4g} sr" + ("" if is_white else " at l = 2")))
-    cosmology = surveys[0].cosmology
-    spectra = joint_spectra(tracers, lmax=lmax, cosmology=cosmology, limber=limber)
+    cosmology, physics = surveys[0].cosmology, surveys[0].physics
+    spectra = joint_spectra(tracers, lmax=lmax, cosmology=cosmology, physics=physics, limber=limber)
     method = "Limber's approximation" if limber else "the full Bessel integral"
-    return _Setting(spectra, np.array(noise), labels, f"linear, by {method}, for {cosmology.name}", surveys)
+    model = "linear" if physics == "paper" else "the full physics"
+    return _Setting(spectra, np.array(noise), labels, f"{model}, by {method}, for {cosmology.name}", surveys)
 
 
 def _check_reach(name: str, reach: int, lmax: int) -> None:

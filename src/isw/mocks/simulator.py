@@ -20,7 +20,7 @@ from isw.mocks.fields import FIELDS, Unchanged, underlying_gaussian
 from isw.mocks.survey import SurveyLike, as_surveys
 from isw.theory.predictions import joint_spectra
 from isw.theory.spectra import Spectra, covariance_root, first_impossible, predicted_weights, with_cmb
-from isw.theory.tracers import CmbLensing, Tracer
+from isw.theory.tracers import CmbLensing, Source
 
 BAND_PER_NSIDE = 4
 """Modes are drawn this far. What finer scales would alias into them is added to their power."""
@@ -92,11 +92,12 @@ class Simulator:
         self._rows = slice(None) if isinstance(survey, list | tuple) else 0
 
         lensing = [] if lensing_noise is None else [CmbLensing()]
-        tracers: list[Tracer] = [*(item.tracer for item in self.surveys), *lensing]
+        tracers: list[Source] = [*(item.tracer for item in self.surveys), *lensing]
         lmax = BAND_PER_NSIDE * self.nside
         if spectra is None:
             reach = LATTICE_PER_NSIDE * self.nside
-            spectra = joint_spectra(tracers, lmax=reach, cosmology=self.surveys[0].cosmology)
+            first = self.surveys[0]
+            spectra = joint_spectra(tracers, lmax=reach, cosmology=first.cosmology, physics=first.physics)
         elif not isinstance(spectra, Spectra) or spectra.tracers != len(tracers):
             raise InputError(
                 f"spectra={spectra!r} does not fit; give isw.Spectra for {len(tracers)} tracer(s)"
@@ -114,13 +115,16 @@ class Simulator:
 
         kinds = [FIELDS[field]] * len(self.surveys) + [Unchanged] * len(lensing)
         gg, self._transforms = underlying_gaussian(seen(spectra.gg_matrix), kinds)
-        gt = seen(spectra.gt_matrix) / [transform.mean_derivatives()[:1] for transform in self._transforms]
-        gt[:, :2] = 0
+        slopes = [transform.mean_derivatives()[:1] for transform in self._transforms]
+        gt, gt_late = seen(spectra.gt_matrix) / slopes, seen(spectra.gt_late_matrix) / slopes
+        gt[:, :2] = gt_late[:, :2] = 0
         self._mixing, self._prediction = _factorised(gg, gt, seen(spectra.tt), field)
         self._traced = np.sum(self._prediction**2, axis=0)
         self._rest = np.maximum(seen(spectra.tt) - self._traced, 0)
-        late = self._traced if spectra.isw is None else seen(spectra.isw)
-        self._untraced = np.clip(late - self._traced, 0, self._rest)
+        self._late_prediction = predicted_weights(np.moveaxis(gg, -1, 0), gt_late.T).T
+        traced_late = np.sum(self._late_prediction**2, axis=0)
+        late = traced_late if spectra.isw is None else seen(spectra.isw)
+        self._untraced = np.clip(late - traced_late, 0, self._rest)
 
     def draw(self, rng: Seed = None, *, workers: int | None = None) -> MockSky:
         """One sky. It depends on `rng` alone, not on `workers`."""
@@ -143,7 +147,7 @@ class Simulator:
             self.spectra,
             self.shot_noise,
             seed,
-            _draw_isw=partial(self._late_isw, traced, rest, seed, threads),
+            _draw_isw=partial(self._late_isw, matter, rest, seed, threads),
         )
 
     def _observe(self, index: int, gaussian: Array, seed: int) -> Array:
@@ -153,10 +157,11 @@ class Simulator:
             return rng.poisson(values * (area / self.surveys[index].shot_noise))
         return rng.normal(values, np.sqrt((self.lensing_noise or 0) / area))
 
-    def _late_isw(self, traced: Modes, rest: Modes, seed: int, threads: int) -> Array:
+    def _late_isw(self, matter: Array, rest: Modes, seed: int, threads: int) -> Array:
         """The untraced ISW is part of `rest`, so it can be drawn later from its distribution given that."""
         share = np.divide(self._untraced, self._rest, out=np.zeros_like(self._rest), where=self._rest > 0)
         scatter = gaussian_modes(self._untraced * (1 - share), stream(seed, _UNTRACED))
+        traced = _mixed(self._late_prediction, matter)
         return synthesise(traced + per_mode(share) * rest + scatter, self.nside, threads)
 
 

@@ -17,6 +17,7 @@ from isw.sky.masks import kept_pixels
 from isw.sky.skymap import SkyMap
 from isw.theory.cosmology import CosmologyLike, as_cosmology
 from isw.theory.curves import Curve, CurveLike
+from isw.theory.predictions import PHYSICS
 from isw.theory.tracers import Galaxies
 
 STERADIANS_PER_ARCMIN2 = math.radians(1 / 60) ** 2
@@ -38,8 +39,8 @@ class Survey:
         As for `Galaxies`.
     density
         Galaxies per square arcminute.
-    cosmology
-        As for `theory_spectra`.
+    cosmology, physics
+        As for `joint_spectra`.
     cmb_mask, galaxies_mask
         ``"galactic"`` for `galactic_mask`, None for the full sky, or a SkyMap, path or array at any nside.
     """
@@ -49,10 +50,11 @@ class Survey:
     bias: float | CurveLike
     density: float
     cosmology: CosmologyLike = "planck18"
+    physics: str = "paper"
     cmb_mask: MapLike | None = field(default="galactic", repr=False)
     galaxies_mask: MapLike | None = field(default="galactic", repr=False)
     magnification: float | CurveLike | None = None
-    rsd: bool = False
+    rsd: bool | None = None
     name: str = "custom"
     tracer: Galaxies = field(init=False, repr=False)
 
@@ -62,6 +64,7 @@ class Survey:
                 f"density={self.density:g} is not a number of galaxies per square arcminute; "
                 "divide a count per square degree by 3600, or one per steradian by 1.18e7"
             )
+        one_of("physics", self.physics, PHYSICS)
         tracer = Galaxies(self.nz, bias=self.bias, magnification=self.magnification, rsd=self.rsd)
         object.__setattr__(self, "tracer", tracer)
         object.__setattr__(self, "cosmology", as_cosmology(self.cosmology))
@@ -75,9 +78,9 @@ class Survey:
     def description(self) -> str:
         tracer = self.tracer
         low, median, high = tracer.nz.quantiles(np.array([0.05, 0.5, 0.95]))
-        effects = (
-            ", magnification" * (self.magnification is not None) + ", redshift-space distortions" * self.rsd
-        )
+        effects = ", magnification" * (
+            self.magnification is not None
+        ) + ", redshift-space distortions" * bool(self.rsd)
         return (
             f"{self.density:.3g} galaxies per arcmin², bias {cast(Curve, tracer.bias).at(median):.3g} at the "
             f"median z of {median:.3g}, 90% within z = {low:.2g}–{high:.2g}{effects}"
@@ -121,7 +124,7 @@ def survey_preset(name: str) -> Survey:
 
 
 def as_surveys(survey: SurveyLike) -> list[Survey]:
-    """One or more surveys or names of presets, all in one cosmology."""
+    """One or more surveys or names of presets, all in one cosmology and physics."""
     given: Sequence[Any] = survey if isinstance(survey, list | tuple) else [survey]
     surveys = [item if isinstance(item, Survey) else survey_preset(item) for item in given]
     if not surveys:
@@ -132,6 +135,8 @@ def as_surveys(survey: SurveyLike) -> list[Survey]:
             raise InputError(
                 f"the surveys have different cosmologies ({first.name}; {other.cosmology.name}); use one"
             )
+        if other.physics != surveys[0].physics:
+            raise InputError("the surveys have different physics; give all of them 'full', or all 'paper'")
     return surveys
 
 

@@ -12,15 +12,16 @@ from isw._base.errors import InputError
 from isw._base.limits import MAX_LMAX
 from isw._base.types import Array
 from isw._base.workers import interruptibly
+from isw.theory.curves import HIGHEST_REDSHIFT
 from isw.theory.parameters import checked_parameters, completed_parameters
 
 Tables: TypeAlias = dict[str, Any]
 
 _LIGHT_KM_S = 299792.458
 _K_MAX = 10.0
-# Dense across the baryon oscillations, since the table is interpolated linearly in log k.
 # CAMB has global state, and an interrupted run carries on in the background.
 _CAMB_IN_USE = threading.Lock()
+# Dense across the baryon oscillations, since the table is interpolated linearly in log k.
 _WAVENUMBERS = np.concatenate(
     [
         np.geomspace(1e-4, 0.01, 120, endpoint=False),
@@ -28,6 +29,10 @@ _WAVENUMBERS = np.concatenate(
         np.geomspace(0.5, _K_MAX, 60),
     ]
 )
+_COARSE_Z = np.expm1(np.linspace(0, 1, 49) ** 1.5 * math.log1p(HIGHEST_REDSHIFT))
+_COARSE_K = np.concatenate([_WAVENUMBERS[:120:6], _WAVENUMBERS[120:520:5], np.geomspace(0.5, 100, 40)])
+_DECAY_TERMS = 3
+_REIONISATION_ENDS = 50.0
 
 
 def tables_from_parameters(parameters: Mapping[str, Any]) -> Tables:
@@ -58,12 +63,17 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
         if sigma8 is not None:
             parameters.InitPower.As *= (sigma8 / results.get_sigma8_0()) ** 2
             results.power_spectra_from_transfer(parameters.InitPower)
+        excess = _nonlinear_excess(parameters)
     except (camb.CAMBError, camb.CAMBValueError) as error:
         raise InputError(f"CAMB cannot solve the cosmology ({name}): {error}") from error
     power = results.get_matter_power_interpolator(nonlinear=False, hubble_units=False, k_hunit=False)
     derived = results.get_derived_params()
     z = _redshifts(derived["zstar"])
     growth, rate = _linear_growth(z, results.h_of_z, parameters.omegam, derived["zeq"])
+    decay_z, decay_k = _decay_correction(results, np.interp(_COARSE_Z, z, growth * (1 - rate)))
+    opacity = results.get_background_redshift_evolution(z, ["opacity"], format="array")[:, 0]
+    ell = np.arange(MAX_LMAX + 1)
+    potential = results.get_lens_potential_cls(MAX_LMAX, CMB_unit="muK", raw_cl=True)[:, 1]
     return {
         "name": name,
         "omega_m": parameters.omegam,
@@ -75,7 +85,45 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
         "k": _WAVENUMBERS,
         "power": power.P(0, _WAVENUMBERS),
         "tt": results.get_lensed_scalar_cls(MAX_LMAX, CMB_unit="muK", raw_cl=True)[:, 0],
+        "w0": parameters.DarkEnergy.w,
+        "wa": parameters.DarkEnergy.wa,
+        "real_z": _COARSE_Z,
+        "real_k": _COARSE_K,
+        "real_nonlinear_excess": excess,
+        "real_decay_z": decay_z,
+        "real_decay_k": decay_k,
+        "real_opacity": opacity * (z < _REIONISATION_ENDS),
+        "real_lensing_temperature": potential * ell * (ell + 1) / 2,
     }
+
+
+def _nonlinear_excess(parameters: Any) -> Array:
+    """By the parameters' own model, HMcode by default. Its 2% dips below linear power are left out."""
+    camb, parameters = _camb(), parameters.copy()
+    parameters.WantCls = parameters.Want_CMB = parameters.DoLensing = False
+    parameters.set_matter_power(redshifts=_COARSE_Z[::-3], kmax=1.1 * _K_MAX, nonlinear=True, silent=True)
+    results = camb.get_results(parameters)
+    nonlinear, linear = (
+        results.get_matter_power_interpolator(
+            nonlinear=choice, hubble_units=False, k_hunit=False, extrap_kmax=2 * _COARSE_K[-1]
+        ).P(_COARSE_Z, _COARSE_K)
+        for choice in (True, False)
+    )
+    return np.maximum(nonlinear / linear - 1, 0)
+
+
+def _decay_correction(results: Any, decay: Array) -> tuple[Array, Array]:
+    """CAMB's decay of the Weyl potential less `decay`, as a few products of functions of z and of k."""
+    from scipy.interpolate import CubicSpline
+
+    k = np.geomspace(_COARSE_K[0], 0.3, 30)
+    weyl, matter = np.moveaxis(results.get_redshift_evolution(k, _COARSE_Z, ["Weyl", "delta_tot"]), -1, 0)
+    potential = -weyl / (1.5 * results.Params.omegam * results.h_of_z(0) ** 2 * matter[:, :1])
+    # The potential is D / a, so its slope in z is D (1 - f).
+    correction = CubicSpline(_COARSE_Z, potential, axis=1)(_COARSE_Z, 1) - decay
+    in_k, values, in_z = np.linalg.svd(correction, full_matrices=False)
+    terms = (in_k * values).T[:_DECAY_TERMS]
+    return in_z[:_DECAY_TERMS], np.array([np.interp(np.log(_COARSE_K), np.log(k), row) for row in terms])
 
 
 def tables_from_pyccl(cosmology: Any) -> Tables:

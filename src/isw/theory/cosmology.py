@@ -18,6 +18,33 @@ CosmologyLike: TypeAlias = Any
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class RealSky:
+    """What a Boltzmann code adds to linear, scale-independent growth and the late ISW effect."""
+
+    z: Array
+    k: Array
+    nonlinear_excess: Array
+    """P_nonlinear / P_linear - 1 on (z, k). It is never negative, so that it is a power spectrum too."""
+    decay_z: Array
+    decay_k: Array
+    """The sum of their rows' products corrects the potentials' decay, D (1 - f), for what depends on scale:
+    neutrinos, radiation and the perturbations of dark energy."""
+    opacity: Array
+    """dτ/dr, on the cosmology's own redshifts, without recombination."""
+    lensing_temperature: Spectrum
+    """The whole cross spectrum of the CMB's convergence and temperature, in µK."""
+
+    def nonlinear_share(self, z: Array, log_k: Array) -> Array:
+        """P_nonlinear / P_linear - 1 at each point, held at its last value beyond the table."""
+        (row, up), (column, right) = _cell(z, self.z), _cell(log_k, np.log(self.k))
+        table, corner = self.nonlinear_excess.ravel(), row * len(self.k) + column
+        lower, upper = (
+            (1 - right) * table[start] + right * table[start + 1] for start in (corner, corner + len(self.k))
+        )
+        return (1 - up) * lower + up * upper
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Cosmology:
     """A flat universe with scale-independent linear growth. Lengths are in Mpc, with no factors of h."""
 
@@ -36,6 +63,19 @@ class Cosmology:
     """The linear P(k) at z = 0."""
     tt: Spectrum
     """The lensed CMB spectrum in µK²."""
+    w0: float = -1.0
+    wa: float = 0.0
+    real_sky: RealSky | None = None
+    """Needed by ``physics="full"``."""
+
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, Any]) -> "Cosmology":
+        """From one flat mapping, in which the keys of `real_sky` start with ``real_``."""
+        own: dict[str, Any] = {
+            key: np.array(item) if isinstance(item, list) else item for key, item in tables.items()
+        }
+        real = {key.removeprefix("real_"): own.pop(key) for key in tables if key.startswith("real_")}
+        return cls(**own, real_sky=RealSky(**real))
 
     def __repr__(self) -> str:
         return f"Cosmology({self.name!r})"
@@ -65,11 +105,11 @@ def as_cosmology(cosmology: CosmologyLike) -> Cosmology:
 
     libraries = {kind.__module__.partition(".")[0] for kind in type(cosmology).__mro__}
     if isinstance(cosmology, Mapping):
-        return Cosmology(**boltzmann.tables_from_parameters(cosmology))
+        return Cosmology.from_tables(boltzmann.tables_from_parameters(cosmology))
     if "camb" in libraries:
-        return Cosmology(**boltzmann.tables_from_camb(getattr(cosmology, "Params", cosmology)))
+        return Cosmology.from_tables(boltzmann.tables_from_camb(getattr(cosmology, "Params", cosmology)))
     if "pyccl" in libraries:
-        return Cosmology(**boltzmann.tables_from_pyccl(cosmology))
+        return Cosmology.from_tables(boltzmann.tables_from_pyccl(cosmology))
     raise InputError(
         f"cosmology={cosmology!r} is unknown; use {' or '.join(map(repr, PRESETS))}, parameters such as "
         "{'w0': -0.9}, a pyccl cosmology or CAMB results"
@@ -78,6 +118,13 @@ def as_cosmology(cosmology: CosmologyLike) -> Cosmology:
 
 @cache
 def _preset(name: str) -> Cosmology:
-    tables = json.loads(resources.files("isw.theory").joinpath("data", f"{name}.json").read_bytes())
-    arrays = {key: np.array(item) for key, item in tables.items() if isinstance(item, list)}
-    return Cosmology(**tables | arrays)
+    return Cosmology.from_tables(
+        json.loads(resources.files("isw.theory").joinpath("data", f"{name}.json").read_bytes())
+    )
+
+
+def _cell(points: Array, grid: Array) -> tuple[Array, Array]:
+    """The interval of the grid that holds each point, and how far along it the point lies."""
+    position = np.interp(points, grid, np.arange(len(grid)))
+    index = np.minimum(position.astype(int), len(grid) - 2)
+    return index, position - index

@@ -1,6 +1,6 @@
 """The spectra that a detection assumes."""
 
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, InitVar, dataclass
 
 import numpy as np
 
@@ -24,28 +24,46 @@ class Spectra:
     gg
         The tracer's spectrum without shot noise: shape (L,), or (n, n, L) for n tracers.
     gt
-        The cross spectrum in µK: shape (L,), or (n, L).
+        The cross spectrum with the whole temperature, in µK: shape (L,), or (n, L).
+    gt_late
+        The late ISW effect's part of `gt`, in the same shape, where the two differ.
     isw
         The spectrum of the whole late ISW effect in µK², where it is known.
+    check_units
+        False accepts spectra that look like D_l or another unit, as those of an unusual universe may.
+
+    Examples
+    --------
+    >>> theory = isw.theory_spectra(([0.5, 1], [1]), bias=1, lmax=30)
+    >>> isw.Spectra(tt=theory.tt, gg=4 * theory.gg, gt=2 * theory.gt)
+    Spectra(tracers=1, lmax=30)
     """
 
     tt: Spectrum
     gg: Array
     gt: Array
-    isw: Spectrum | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    isw: Spectrum | None = None
+    gt_late: Array | None = None
+    check_units: InitVar[bool] = True
 
-    def __post_init__(self) -> None:
+    def __post_init__(self, check_units: bool) -> None:
         object.__setattr__(self, "tt", checked_cmb_spectrum(self.tt, "tt"))
         object.__setattr__(self, "gg", spectrum_array("gg", self.gg, dimensions=(1, 3), signed=True))
         object.__setattr__(self, "gt", spectrum_array("gt", self.gt, dimensions=(1, 2), signed=True))
         if self.isw is not None:
             object.__setattr__(self, "isw", spectrum_array("isw", self.isw))
+        if self.gt_late is not None:
+            late = spectrum_array("gt_late", self.gt_late, dimensions=(1, 2), signed=True)
+            if late.shape != self.gt.shape:
+                raise InputError(f"gt_late has shape {late.shape}; give it the shape of gt, {self.gt.shape}")
+            object.__setattr__(self, "gt_late", late)
         if self.gg_matrix.shape[:2] != (self.tracers, self.tracers):
             raise InputError(
                 f"gg has shape {self.gg.shape} and gt {self.gt.shape}; for n tracers use (n, n, L) and (n, L)"
             )
         spectrum_array("gg", self.gg_diagonal, dimensions=(2,))
-        if resembles_cmb(self.tt):
+        if check_units and resembles_cmb(self.tt):
             _check_conventions(self)
         _check_possible(self)
 
@@ -76,9 +94,16 @@ class Spectra:
         """gt with shape (n, L), also for one tracer."""
         return np.atleast_2d(self.gt)
 
+    @property
+    def gt_late_matrix(self) -> Array:
+        """The cross spectrum with the late ISW effect alone, with shape (n, L). By default it is gt."""
+        return np.atleast_2d(self.gt if self.gt_late is None else self.gt_late)
+
     def tracer(self, index: int) -> "Spectra":
         """One tracer's spectra, with one axis each."""
-        return Spectra(self.tt, self.gg_matrix[index, index], self.gt_matrix[index], isw=self.isw)
+        late = None if self.gt_late is None else self.gt_late_matrix[index]
+        gg, gt = self.gg_matrix[index, index], self.gt_matrix[index]
+        return Spectra(self.tt, gg, gt, isw=self.isw, gt_late=late, check_units=False)
 
 
 def correlations(covariance: Array) -> tuple[Array, Array]:
@@ -146,17 +171,25 @@ def _check_conventions(spectra: Spectra) -> None:
     # P(k) rises no faster than k, so neither can a projection of it.
     if _rises(gg, 5):
         raise InputError(_LIKE_DL.format("gg"))
-    # The ISW effect's share of the CMB falls with l.
     bound = np.sqrt(gg[:, used] * spectra.tt[used])
     correlation = np.abs(spectra.gt_matrix[:, used]) * _reciprocal(bound)
-    if _rises(np.pad(correlation, ((0, 0), (2, 0))), 2.5):
+    strength = _isw_strength(spectra)
+    # With dark energy, the ISW effect's share of the CMB falls with l.
+    if strength > 0.3 and _rises(np.pad(correlation, ((0, 0), (2, 0))), 2.5):
         raise InputError(_LIKE_DL.format("gt"))
     strongest = correlation.max()
-    if 0 < strongest < 7e-4:
+    if 0 < strongest < 7e-4 * strength:
         raise InputError(
             f"gt implies a correlation of only {strongest:.1g} with the CMB, so its unit is probably K "
-            "(as in pyccl), mK or ΔT/T; give it in µK"
+            "(as in pyccl), mK or ΔT/T; give it in µK. If the ISW effect is that weak, pass check_units=False"
         )
+
+
+def _isw_strength(spectra: Spectra) -> float:
+    """The stated ISW effect's amplitude over that of the real sky, where it is a fifth of the quadrupole."""
+    share = 1.0 if spectra.isw is None else spectra.isw[2] / max(spectra.tt[2], 1) / 0.2
+    # Radiation alone makes potentials decay by more than this, so a smaller spectrum is in K².
+    return 1.0 if share < 1e-10 else min(1.0, share**0.5)
 
 
 def _rises(spectra: Array, factor: float) -> bool:

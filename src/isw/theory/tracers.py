@@ -7,11 +7,14 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array
+from isw.theory.cosmology import RealSky
 from isw.theory.curves import HIGHEST_REDSHIFT, Curve, CurveLike, galaxy_property, redshift_distribution
 from isw.theory.shells import Shells
 
 CMB_TEMPERATURE = 2.7255e6
 """In µK."""
+_LAST_SCATTERING_WIDTH = 0.02
+"""In log r. Only the widest scales at last scattering correlate with galaxies, so any thin shell serves."""
 
 
 class Kernel(NamedTuple):
@@ -41,14 +44,21 @@ class Galaxies:
         The slope s = d log10 N(<m) / dm in the same forms, which adds (5s - 2) κ. None leaves the effect
         out, as does s = 0.4.
     rsd
-        Whether to add linear redshift-space distortions.
+        Whether to add linear redshift-space distortions. None follows the physics: they are there with
+        ``"full"``, and absent with ``"paper"`` or Limber's approximation.
+
+    Examples
+    --------
+    >>> sample = isw.Galaxies(([0.4, 0.7], [1]), bias=2)
+    >>> isw.joint_spectra([sample], lmax=10).gg.shape
+    (1, 1, 11)
     """
 
     nz: CurveLike
     _: KW_ONLY
     bias: float | CurveLike = 1.0
     magnification: float | CurveLike | None = None
-    rsd: bool = False
+    rsd: bool | None = None
 
     def __post_init__(self) -> None:
         nz = redshift_distribution(self.nz)
@@ -62,18 +72,18 @@ class Galaxies:
                 self, "magnification", galaxy_property("magnification", self.magnification, nz)
             )
 
-    def kernel(self, shells: Shells) -> Kernel:
-        """Dupé et al. 2011, Eq 5, with Θ(r) dr = p(z) dz."""
+    def kernel(self, shells: Shells, *, rsd: bool = False) -> Kernel:
+        """Dupé et al. 2011, Eq 5, with Θ(r) dr = p(z) dz. `rsd` decides where the sample leaves it open."""
         assert isinstance(self.bias, Curve)
         shares = self.nz.integrals(shells.z_edges)
         selection = shares / shells.thickness * shells.growth
         kernel = Kernel(density=selection * self.bias.at(shells.z))
-        if self.rsd:
+        if rsd if self.rsd is None else self.rsd:
             kernel = kernel._replace(velocity=selection * shells.growth_rate)
         if isinstance(self.magnification, Curve):
             sources = shares * (5 * self.magnification.at(shells.z) - 2)
             efficiency = _sum_beyond(sources) - shells.r * _sum_beyond(sources / shells.r)
-            kernel = kernel._replace(lensing=_convergence(shells, efficiency))
+            kernel = kernel._replace(lensing=convergence(shells, efficiency))
         return kernel
 
 
@@ -81,20 +91,48 @@ class Galaxies:
 class CmbLensing:
     """The convergence κ of the CMB as a tracer of matter."""
 
-    def kernel(self, shells: Shells) -> Kernel:
-        return Kernel(lensing=_convergence(shells, 1 - shells.r / shells.cosmology.distance[-1]))
+    def kernel(self, shells: Shells, *, rsd: bool = False) -> Kernel:
+        return Kernel(lensing=convergence(shells, 1 - shells.r / shells.cosmology.distance[-1]))
 
 
-Tracer: TypeAlias = Galaxies | CmbLensing
+Source: TypeAlias = Galaxies | CmbLensing
 
 
 def isw_kernel(shells: Shells) -> Kernel:
     """The late ISW effect in µK (Dupé et al. 2011, Eq 6). Radiation's early effect is left to the CMB."""
-    decay = shells.expansion * shells.growth * (1 - shells.growth_rate) * (shells.z < HIGHEST_REDSHIFT)
-    return Kernel(potential=2 * CMB_TEMPERATURE * _poisson_factor(shells) * shells.r**2 * decay)
+    return _decay_kernel(shells, shells.growth * (1 - shells.growth_rate))
 
 
-def _convergence(shells: Shells, efficiency: Array) -> Array:
+def temperature_kernels(shells: Shells, sky: RealSky) -> tuple[list[Kernel], Kernel]:
+    """The parts of the real temperature that correlate with matter at z < 30, in µK.
+
+    Returns
+    -------
+    late
+        The late ISW effect, dimmed by reionisation. The kernels after the first go with ``sky.decay_k``.
+    rest
+        The Doppler effect of reionisation, and the Sachs-Wolfe effect at last scattering.
+    """
+    opacity = np.interp(shells.z, shells.cosmology.z, sky.opacity)
+    unscattered = np.exp(-np.cumsum(opacity * shells.thickness))
+    decays = [shells.growth * (1 - shells.growth_rate), *(np.interp(shells.z, sky.z, y) for y in sky.decay_z)]
+    # The electrons' velocity is this over k. By parts, its j_l' becomes a j_l.
+    flow = opacity * unscattered * shells.expansion * shells.growth_rate * shells.growth / (1 + shells.z)
+    doppler = np.gradient(flow) / shells.thickness * (shells.z < HIGHEST_REDSHIFT)
+    # A third of the potential in the matter era holds the early ISW effect too, on these scales.
+    matter_era = np.interp(HIGHEST_REDSHIFT / 2, shells.z, shells.growth * (1 + shells.z))
+    last = np.sin(np.pi * np.minimum(np.log(shells.r[-1] / shells.r) / _LAST_SCATTERING_WIDTH, 1)) ** 2
+    sachs_wolfe = -_poisson_factor(shells) * matter_era / 3 * unscattered * last / (last @ shells.thickness)
+    rest = Kernel(potential=CMB_TEMPERATURE * shells.r**2 * (doppler + sachs_wolfe))
+    return [_decay_kernel(shells, decay * unscattered) for decay in decays], rest
+
+
+def _decay_kernel(shells: Shells, decay: Array) -> Kernel:
+    rate = shells.expansion * decay * (shells.z < HIGHEST_REDSHIFT)
+    return Kernel(potential=2 * CMB_TEMPERATURE * _poisson_factor(shells) * shells.r**2 * rate)
+
+
+def convergence(shells: Shells, efficiency: Array) -> Array:
     return _poisson_factor(shells) * shells.r * (1 + shells.z) * shells.growth * efficiency
 
 
