@@ -1,7 +1,5 @@
 """Bandpowers in SACC files, through the `sacc` library."""
 
-import contextlib
-import io
 import json
 import os
 import string
@@ -13,8 +11,9 @@ from urllib.parse import quote
 import numpy as np
 
 from isw._base.errors import InputError
-from isw._base.files import atomic_output, existing_file
+from isw._base.files import atomic_output
 from isw._base.results import plain, restored
+from isw._base.sacc_files import load_sacc, sacc_library
 from isw._base.types import Array, FilePath
 from isw._base.version import VERSION
 from isw.harmonics.modes import with_length
@@ -60,7 +59,7 @@ def read_bandpowers(path: FilePath) -> Bandpowers:
     >>> import isw
     >>> isw.read_bandpowers("bandpowers.fits").spectra  # doctest: +SKIP
     """
-    label, file = os.fspath(path), _loaded(path)
+    label, file = os.fspath(path), load_sacc(path)
     kinds = _kinds(file)
     usable = np.array([_has_theory(point, kinds) for point in file.data], bool)
     left_out = Counter(_described(point) for point, used in zip(file.data, usable, strict=True) if not used)
@@ -152,24 +151,6 @@ def write_sacc(bandpowers: Bandpowers, path: FilePath) -> None:
     file.metadata["isw"] = json.dumps(own)
     with atomic_output(path) as scratch:
         file.save_fits(str(scratch))
-
-
-def sacc_library() -> Any:
-    try:
-        import sacc
-    except ImportError as error:
-        raise InputError("SACC files need sacc; install it with: pip install 'isw[sacc]'") from error
-    return sacc
-
-
-def _loaded(path: FilePath) -> Any:
-    sacc, file = sacc_library(), existing_file(path)
-    try:
-        # sacc prints a remark on old layouts, which would spoil a command's output.
-        with contextlib.redirect_stdout(io.StringIO()):
-            return sacc.Sacc.load(str(file))
-    except Exception as error:  # sacc has no error of its own: a foreign file fails anywhere inside it.
-        raise InputError(f"{os.fspath(path)} cannot be read as a SACC file: {error!r}") from error
 
 
 def _kinds(file: Any) -> dict[str, TracerKind]:
