@@ -17,7 +17,7 @@ from isw.theory.tracers import Kernel
 _NODE_RATIO = 1.06
 """Multipoles are computed this far apart, which follows the baryon oscillations of a thin shell."""
 _STENCIL = 6
-_LOG_K_MARGIN = 3.5
+LOG_K_MARGIN = 3.5
 """How far log k reaches below l / r for the farthest shell, where j_l has died away."""
 
 
@@ -64,8 +64,7 @@ def nonlinear_spectra(kernels: Sequence[Kernel], shells: Shells, nodes: Array, s
 
 def _weights(kernels: Sequence[Kernel], shells: Shells) -> Array:
     weights = np.array([np.broadcast_arrays(shells.r, *kernel)[1:] for kernel in kernels])
-    # With this power of r the Bessel transform is unitary, and the weight of log k is P(k) itself.
-    return weights * (_fade_in(shells.r) / np.sqrt(shells.r))
+    return weights * radial_weight(shells.r)
 
 
 def _limber(weights: Array, shells: Shells, nodes: Array) -> Array:
@@ -86,7 +85,7 @@ def _limber(weights: Array, shells: Shells, nodes: Array) -> Array:
 def _exact(weights: Array, shells: Shells, nodes: Array, transfers: Array | None) -> Array:
     """FFTLog (Hamilton 2000): each Fourier mode in log r is a power law, whose Bessel transform is known."""
     count = len(shells.r)
-    margin = round(_LOG_K_MARGIN / shells.step)
+    margin = round(LOG_K_MARGIN / shells.step)
     s = 1.5 + 1j * frequencies(count)
     density, velocity, potential, lensing = np.moveaxis(np.fft.rfft(weights) * shell_filter(count), 1, 0)
     # Each form of Bessel function multiplies the transform of j_l by a rational function of s.
@@ -152,8 +151,9 @@ def shell_filter(count: int) -> Array:
     return _smooth_step(4 * (1 - fraction)) / np.sinc(fraction / 2)
 
 
-def _fade_in(r: Array) -> Array:
-    return _smooth_step(np.log(r / NEAREST))
+def radial_weight(r: Array) -> Array:
+    """With this power of r the Bessel transform is unitary, and the weight of log k is P(k) itself."""
+    return _smooth_step(np.log(r / NEAREST)) / np.sqrt(r)
 
 
 def _smooth_step(x: Array) -> Array:

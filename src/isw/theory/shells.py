@@ -42,10 +42,10 @@ class Shells:
 
 def shells_resolving(cosmology: Cosmology, distributions: Iterable[Curve]) -> Shells:
     """Enough shells for the narrowest n(z), so that sharp edges cost no accuracy."""
-    coarse = _shells(cosmology, _FEWEST)
+    coarse = equal_shells(cosmology, _FEWEST)
     refinement = max([1.0, *(_refinement(coarse, nz) for nz in distributions)])
     count = min(_FEWEST << math.ceil(math.log2(refinement)), _MOST)
-    return coarse if count == _FEWEST else _shells(cosmology, count)
+    return coarse if count == _FEWEST else equal_shells(cosmology, count)
 
 
 def _refinement(shells: Shells, nz: Curve) -> float:
@@ -55,7 +55,7 @@ def _refinement(shells: Shells, nz: Curve) -> float:
     return float(np.clip(shares @ shells.thickness / _THIN_MPC, 24 / filled, 64 / filled))
 
 
-def _shells(cosmology: Cosmology, count: int) -> Shells:
+def equal_shells(cosmology: Cosmology, count: int) -> Shells:
     # Edges and centres alternate.
     r = cosmology.distance[-1] * np.exp(np.linspace(-LOG_SPAN, 0, 2 * count + 1))
     z = _redshift_at(cosmology, r)

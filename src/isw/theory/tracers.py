@@ -100,7 +100,7 @@ Source: TypeAlias = Galaxies | CmbLensing
 
 def isw_kernel(shells: Shells) -> Kernel:
     """The late ISW effect in µK (Dupé et al. 2011, Eq 6). Radiation's early effect is left to the CMB."""
-    return _decay_kernel(shells, shells.growth * (1 - shells.growth_rate))
+    return decay_kernel(shells, shells.growth * (1 - shells.growth_rate))
 
 
 def temperature_kernels(shells: Shells, sky: RealSky) -> tuple[list[Kernel], Kernel]:
@@ -124,10 +124,10 @@ def temperature_kernels(shells: Shells, sky: RealSky) -> tuple[list[Kernel], Ker
     last = np.sin(np.pi * np.minimum(np.log(shells.r[-1] / shells.r) / _LAST_SCATTERING_WIDTH, 1)) ** 2
     sachs_wolfe = -_poisson_factor(shells) * matter_era / 3 * unscattered * last / (last @ shells.thickness)
     rest = Kernel(potential=CMB_TEMPERATURE * shells.r**2 * (doppler + sachs_wolfe))
-    return [_decay_kernel(shells, decay * unscattered) for decay in decays], rest
+    return [decay_kernel(shells, decay * unscattered) for decay in decays], rest
 
 
-def _decay_kernel(shells: Shells, decay: Array) -> Kernel:
+def decay_kernel(shells: Shells, decay: Array) -> Kernel:
     rate = shells.expansion * decay * (shells.z < HIGHEST_REDSHIFT)
     return Kernel(potential=2 * CMB_TEMPERATURE * _poisson_factor(shells) * shells.r**2 * rate)
 
