@@ -7,7 +7,7 @@ from astropy.table import Table
 import isw
 from isw.harmonics import windows
 from isw.mocks.mask import galactic_mask
-from isw.sky.prepare import prepare_field
+from isw.sky.observing import observe_field
 
 NSIDES = [128, 512, pytest.param(2048, marks=pytest.mark.full)]
 
@@ -38,7 +38,7 @@ def test_finer_mask(race, nside):
     race(
         "check a mask and bring it to its map",
         f"nside {nside} to {nside // 4}",
-        lambda: prepare_field(values, mask).values,
+        lambda: observe_field(values, mask).values,
         {"healpy": lambda: np.where(hp.ud_grade(mask.astype(np.float32), nside // 4) >= 0.9, values, 0)},
         check=np.array_equal,
         target=2,

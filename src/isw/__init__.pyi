@@ -16,11 +16,8 @@ from .campaigns.campaign import campaign as campaign
 from .campaigns.campaign import read_campaign as read_campaign
 from .campaigns.results import Campaign as Campaign
 from .detection.detect import detect as detect
-from .detection.isw_field import IswField as IswField
-from .detection.isw_field import reconstruct_isw as reconstruct_isw
 from .detection.results import Detection as Detection
 from .detection.results import DetectionGrid as DetectionGrid
-from .detection.tracers import Tracer as Tracer
 from .filling.constrained import constrained_realisations as constrained_realisations
 from .filling.constrained import wiener_filter as wiener_filter
 from .filling.inpaint import inpaint as inpaint
@@ -41,7 +38,6 @@ from .multipoles.posterior import Posterior as Posterior
 from .multipoles.power import LowPower as LowPower
 from .multipoles.power import low_power as low_power
 from .multipoles.subtraction import subtract_isw as subtract_isw
-from .multipoles.templates import Template as Template
 from .report.loading import load_result as load_result
 from .report.page import write_report as write_report
 from .report.terminal import show as show
@@ -50,7 +46,10 @@ from .sky.files.catalogue import read_catalogue as read_catalogue
 from .sky.files.maps import read_map as read_map
 from .sky.files.maps import write_map as write_map
 from .sky.masks import extinction_mask as extinction_mask
+from .sky.observed import ObservedSky as ObservedSky
+from .sky.observing import observe as observe
 from .sky.skymap import SkyMap as SkyMap
+from .sky.templates import Template as Template
 from .spectra.power_spectrum import PowerSpectrum as PowerSpectrum
 from .spectra.power_spectrum import power_spectrum as power_spectrum
 from .spectra.results import Bandpowers as Bandpowers
@@ -65,5 +64,8 @@ from .theory.predictions import theory_spectra as theory_spectra
 from .theory.spectra import Spectra as Spectra
 from .theory.tracers import CmbLensing as CmbLensing
 from .theory.tracers import Galaxies as Galaxies
+from .tracers.isw_field import IswField as IswField
+from .tracers.isw_field import reconstruct_isw as reconstruct_isw
+from .tracers.tracer import Tracer as Tracer
 
 __version__: str

@@ -14,7 +14,7 @@ from isw.harmonics.transforms import analyse, rotate, synthesise
 from isw.harmonics.windows import pixel_window
 from isw.sky.frames import frame_rotation, unit_vectors
 from isw.sky.map_power import power_in_maps
-from isw.sky.prepare import prepare_cmb
+from isw.sky.observing import observe_cmb
 from tests.multipoles.skies import cosecant, directions, holed_mask, simulated
 
 QUICK = {"simulations": 128, "realisations": 16, "lmax": 16, "rng": 0}
@@ -99,7 +99,7 @@ def test_a_modulation_gives_twice_its_amplitude_and_its_axis(anomalous):
 def test_filling_is_the_wiener_filter():
     (cmb,), _ = simulated(1, 16)
     mask, cl = holed_mask(16), isw.cmb_spectrum()
-    sky, footprint = prepare_cmb(cmb, mask), Footprint(mask, 64)
+    sky, footprint = observe_cmb(cmb, mask), Footprint(mask, 64)
     power, nothing = power_in_maps(cl, sky, sky, 64), np.zeros((1, 33**2))
     skies = FilledSkies.of(footprint, TemplateFit.of(nothing[:0], power), power, 32, nothing, 1)
     filled = skies.fill(footprint.analyse(sky.values[None], 32))[0]

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import isw
-from isw.campaigns.view import View
+from isw.campaigns.study import Masks
 from tests.campaigns.small import assert_same_rows, reference, small
 
 MAP_TESTS = ("correlation", "amplitude", "model", "exact")
@@ -121,7 +121,7 @@ def test_a_survey_with_no_masks_has_equal_full_and_masked_rows():
 
 
 def test_failing_skies_are_reported_spare_their_batch_and_are_run_again(monkeypatch, tmp_path):
-    observe, seeds = View.observe, reference().values("seed", isw=True)
+    observe, seeds = Masks.observe, reference().values("seed", isw=True)
 
     def faulty(view, sky):
         if sky.seed == seeds[1]:
@@ -129,7 +129,7 @@ def test_failing_skies_are_reported_spare_their_batch_and_are_run_again(monkeypa
         return observe(view, dataclasses.replace(sky, cmb=sky.cmb * np.nan) if sky.seed == seeds[6] else sky)
 
     with monkeypatch.context() as patch, pytest.warns(RuntimeWarning, match="2 of 8 skies failed"):
-        patch.setattr(View, "observe", faulty)
+        patch.setattr(Masks, "observe", faulty)
         result = small(skies=8, output=tmp_path)
     assert [failure.sky for failure in result.failures] == result.table.meta["failed_skies"] == [1, 6]
     assert result.failures[0].error == "MemoryError: no room"
@@ -142,7 +142,7 @@ def test_failing_skies_are_reported_spare_their_batch_and_are_run_again(monkeypa
 
 
 def test_if_every_sky_fails_that_is_an_error(monkeypatch):
-    monkeypatch.setattr(View, "observe", lambda view, sky: 1 / 0)
+    monkeypatch.setattr(Masks, "observe", lambda view, sky: 1 / 0)
     with pytest.raises(isw.IswError, match="sky 0 failed with ZeroDivisionError"):
         small(skies=2)
 

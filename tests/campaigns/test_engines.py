@@ -16,7 +16,7 @@ from isw.campaigns import local
 from isw.campaigns.dispatch import batches
 from isw.campaigns.study import Study
 from isw.cli.campaign import command
-from isw.detection.calibration import Calibration
+from isw.detection.workspace import Workspace
 from tests.campaigns.small import OPTIONS, SETTINGS, assert_same_rows, small
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -85,8 +85,8 @@ def test_a_local_worker_that_dies_is_reported(monkeypatch):
 
 
 def test_the_tasks_of_one_process_share_their_null_skies(monkeypatch):
-    calls, keep = [], Calibration.keeping_null_skies
-    monkeypatch.setattr(Calibration, "keeping_null_skies", lambda *given: calls.append(1) or keep(*given))
+    calls, keep = [], Workspace.keeping_null_skies
+    monkeypatch.setattr(Workspace, "keeping_null_skies", lambda *given: calls.append(1) or keep(*given))
     with ThreadPoolExecutor(3) as pool:
         result = small(skies=9, executor=pool, workers=2)
     assert len(calls) == 1

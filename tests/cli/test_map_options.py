@@ -6,7 +6,7 @@ from isw import InputError
 from isw.cli.galaxy_options import galaxy_options
 from isw.cli.map_options import map_option
 from isw.sky.files.maps import MapFile
-from isw.sky.prepare import prepare_cmb
+from isw.sky.observing import observe_cmb
 
 
 def parsed(decorator, line):
@@ -38,7 +38,7 @@ def test_messages_name_the_option_that_was_used(tmp_path):
     np.save(tmp_path / "map.npy", 70 * np.random.default_rng(0).standard_normal(768))
     given = parsed(map_option("band", ""), f"--band {tmp_path}/map.npy --band-unit K")
     with pytest.raises(InputError, match=r"unit='uK' to isw.read_map, or --band-unit uK"):
-        prepare_cmb(given.map)
+        observe_cmb(given.map)
 
 
 def test_galaxies_from_a_catalogue(tmp_path):

@@ -11,9 +11,9 @@ from scipy import stats
 
 import isw
 from isw.detection.bin_tests import Scatter, fit_bins
-from isw.detection.calibration import Calibration
-from isw.detection.classical import ClassicalTests, Estimators
-from isw.detection.reconstruction import Reconstruction
+from isw.detection.classical import ClassicalTests
+from isw.detection.methods import Methods
+from isw.detection.workspace import Workspace
 from isw.harmonics.bands import Band
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, per_mode
@@ -21,8 +21,9 @@ from isw.harmonics.transforms import analyse, synthesise
 from isw.harmonics.windows import pixel_window
 from isw.report.content import report_of
 from isw.sky.map_power import power_in_maps
-from isw.sky.masked_sky import MaskedSky
+from isw.sky.observed import SkyView
 from isw.spectra.binnings import NEEDLET_BASE, multipole_edges, needlet_filter
+from isw.tracers.reconstruction import Reconstruction
 
 NAMES = ("spectra", "correlation_function", "needlets")
 QUICK = {"simulations": 16, "resamples": 0, "iterations": 2, "rng": 1, "estimators": NAMES}
@@ -50,12 +51,12 @@ def many_surveys(covariance):
     x = ducc0.healpix.Healpix_Base(8, "RING").pix2vec(np.arange(768))[:, 0]
     cmb, galaxies = Footprint(mocks.cmb_mask, limit), Footprint(mocks.galaxies_mask & (x > -0.4), limit)
     window, spectra = pixel_window(8, limit), mocks.spectra
-    grid = MaskedSky(x, mocks.cmb_mask)
+    grid = SkyView(mocks.cmb_mask)
     tt, gg = (power_in_maps(each, grid, grid, limit) for each in (spectra.tt, spectra.gg))
     reconstruction = Reconstruction([galaxies], gg[None, None], spectra.gt[None, : limit + 1] * window, lmax)
-    calibration = Calibration(cmb, tt, lmax, 0, 0)
+    methods = Methods(10, 0, estimators=NAMES, estimator_covariance=covariance)
     tests = ClassicalTests(
-        calibration, [galaxies], Band(2, lmax), window, reconstruction, Estimators(NAMES, covariance)
+        Workspace(cmb, tt, window, lmax, methods), [galaxies], Band(2, lmax), reconstruction
     )
     skies = [mocks.draw(seed) for seed in range(300)]
     temperature = cmb.analyse(np.array([sky.cmb * cmb.observed for sky in skies]), lmax)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import isw
 from isw import InputError
 from isw.sky.files import catalogue_files, catalogue_text, fits_tables
-from isw.sky.galaxies import prepare_galaxies
+from isw.sky.galaxies import observe_galaxies
 
 RNG = np.random.default_rng(0)
 ROWS = 3000
@@ -57,7 +57,7 @@ def test_every_format_gives_the_same_map_and_redshifts(tmp_path, suffix):
     assert np.average(z, weights=dndz) == pytest.approx(np.average(Z, weights=WEIGHT), rel=2e-3)
     assert catalogue.objects == ROWS
     assert catalogue.noise_factor == pytest.approx((WEIGHT**2).sum() / WEIGHT.sum())
-    assert "weighted by WEIGHT" in prepare_galaxies(catalogue).notes[0]
+    assert "weighted by WEIGHT" in observe_galaxies(catalogue).notes[0]
 
 
 @given(

@@ -7,8 +7,8 @@ import pytest
 import isw
 from isw import InputError, SkyMap
 from isw.sky.frames import FRAMES
-from isw.sky.galaxies import prepare_galaxies
-from isw.sky.prepare import prepare_cmb, prepare_field
+from isw.sky.galaxies import observe_galaxies
+from isw.sky.observing import observe_cmb, observe_field
 from isw.sky.resampling import resample
 from tests.sky.ordinary import MASKS, any_cmb, any_counts, directions, gaussian_field
 
@@ -24,8 +24,8 @@ def test_ordinary_maps_pass(kind):
         nside, frame = int(rng.choice([4, 8, 12, 16, 32, 64])), rng.choice(FRAMES)
         mask = MASKS[kind](directions(nside), rng)
         for prepare, values in (
-            (prepare_cmb, any_cmb(nside, rng)),
-            (prepare_galaxies, any_counts(nside, rng)),
+            (observe_cmb, any_cmb(nside, rng)),
+            (observe_galaxies, any_counts(nside, rng)),
         ):
             rubbish = [values, np.nan, 0, 1e9, 1e6 * rng.standard_normal(values.size)][seed % 5]
             skymap = SkyMap(np.where(mask, values, rubbish), frame=frame, unit="uK")
@@ -40,12 +40,12 @@ def test_every_real_map_is_read_with_the_right_options(data):
         frame = "equatorial" if name in (*EQUATORIAL, PLANE_MASK) else None
         skymap = isw.read_map(path, frame=frame, nest=name == NESTED)
         if name.startswith("cmb"):
-            sky = prepare_cmb(skymap, data / "masks/planck_common_128.fits")
+            sky = observe_cmb(skymap, data / "masks/planck_common_128.fits")
             assert 50 < sky.values[sky.observed].std() < 80
         elif name.startswith("galaxies"):
-            assert prepare_galaxies(skymap, data / "masks/extinction_64.fits").shot_noise > 0
+            assert observe_galaxies(skymap, data / "masks/extinction_64.fits").shot_noise > 0
         elif name.startswith("masks"):
-            assert 0.4 < prepare_field(np.ones(12 * 64**2), skymap).sky_fraction < 0.85
+            assert 0.4 < observe_field(np.ones(12 * 64**2), skymap).sky_fraction < 0.85
 
 
 @pytest.mark.parametrize("name", [*EQUATORIAL, PLANE_MASK])
@@ -59,16 +59,16 @@ def test_an_unstated_equatorial_frame_is_refused(data, name):
 def test_slips_show_through_a_mask(data, mask):
     for name in EQUATORIAL:
         with pytest.raises(InputError, match="--galaxies-frame equatorial"):
-            prepare_galaxies(data / name, data / "masks" / mask)
+            observe_galaxies(data / name, data / "masks" / mask)
     with pytest.raises(InputError, match=r"smoother as NESTED.*--galaxies-ordering nested"):
-        prepare_galaxies(data / NESTED, data / "masks" / mask)
+        observe_galaxies(data / NESTED, data / "masks" / mask)
 
 
 def test_a_mask_between_two_frames_is_noted(data):
     """This mask is distributed as equatorial, but it covers the whole plane only as ecliptic."""
     cmb = data / "cmb/planck_smica_128.fits"
-    assert "better as ecliptic" in str(prepare_cmb(cmb, isw.read_map(data / PLANE_MASK, frame="C")).notes)
-    assert "better as" not in str(prepare_cmb(cmb, isw.read_map(data / PLANE_MASK, frame="E")).notes)
+    assert "better as ecliptic" in str(observe_cmb(cmb, isw.read_map(data / PLANE_MASK, frame="C")).notes)
+    assert "better as" not in str(observe_cmb(cmb, isw.read_map(data / PLANE_MASK, frame="E")).notes)
 
 
 @pytest.mark.parametrize(("true", "stated"), list(itertools.product(FRAMES, FRAMES)))
@@ -79,35 +79,35 @@ def test_a_stated_frame_is_checked_too(data, true, stated):
     )
     flat = SkyMap(np.ones(12 * 64**2), frame=stated)
     if true == stated:
-        assert prepare_field(dust, mask).sky_fraction > 0.6
+        assert observe_field(dust, mask).sky_fraction > 0.6
         return
     with pytest.raises(InputError, match=f"where the {true} frame"):
-        prepare_field(dust)
+        observe_field(dust)
     if "galactic" in (true, stated):
         with pytest.raises(InputError, match=f"where the {true} frame"):
-            prepare_field(flat, mask)
+            observe_field(flat, mask)
     else:
-        assert f"better as {true}" in str(prepare_field(flat, mask).notes)
+        assert f"better as {true}" in str(observe_field(flat, mask).notes)
 
 
 def test_a_partial_sky_shows_its_frame_by_its_gap():
     kept = resample(abs(directions(32)[:, 2]) > 0.3, "galactic", 32, "equatorial") > 0.5
     values = np.where(kept, np.random.default_rng(0).standard_normal(kept.size), np.nan)
     with pytest.raises(InputError, match="equatorial"):
-        prepare_field(values)
+        observe_field(values)
 
 
 @pytest.mark.parametrize("nside", [16, 64, 512])
 def test_the_wrong_ordering_is_refused_either_way(tmp_path, nside):
     values = gaussian_field(nside, np.random.default_rng(nside), slope=2.5)
     with pytest.raises(InputError, match="smoother as NESTED"):
-        prepare_field(hp.reorder(values, r2n=True))
+        observe_field(hp.reorder(values, r2n=True))
     with pytest.raises(InputError, match="mask was taken as RING"):
-        prepare_field(values, hp.reorder(values, r2n=True) > 0)
+        observe_field(values, hp.reorder(values, r2n=True) > 0)
     np.save(tmp_path / "ring.npy", values)
     with pytest.raises(InputError, match="smoother as RING"):
         isw.read_map(tmp_path / "ring.npy", nest=True)
-    assert prepare_field(SkyMap(hp.reorder(values, r2n=True), check=False)).sky_fraction == 1
+    assert observe_field(SkyMap(hp.reorder(values, r2n=True), check=False)).sky_fraction == 1
 
 
 @pytest.mark.parametrize(("nside", "mean"), [(32, 50), (64, 1), (256, 0.1)])
@@ -118,15 +118,15 @@ def test_an_unmasked_empty_region_is_refused(nside, mean, edge):
     overdensity = counts / mean - 1
     for values in (counts, overdensity, np.where(surveyed, overdensity + 0.01, 0)):
         with pytest.raises(InputError, match=r"empty.*--galaxies-missing"):
-            prepare_galaxies(values)
-        assert "empty" not in str(prepare_galaxies(values, surveyed).notes)
+            observe_galaxies(values)
+        assert "empty" not in str(observe_galaxies(values, surveyed).notes)
 
 
 def test_real_counts_need_their_mask(data):
     with pytest.raises(InputError, match="empty"):
-        prepare_galaxies(data / "galaxies/2mpz_64.fits")
+        observe_galaxies(data / "galaxies/2mpz_64.fits")
     wise = isw.read_map(data / "galaxies/wise_128.fits", frame="equatorial", missing=0)
-    assert prepare_galaxies(wise).sky_fraction == pytest.approx(0.83, abs=0.001)
+    assert observe_galaxies(wise).sky_fraction == pytest.approx(0.83, abs=0.001)
 
 
 def test_the_extinction_cut_reproduces_the_distributed_mask(data):

@@ -7,9 +7,10 @@ from isw import InputError, SkyMap
 from isw.harmonics.transforms import analyse, pixel_area
 from isw.harmonics.windows import gaussian_beam, pixel_window
 from isw.sky.frames import frame_rotation
-from isw.sky.galaxies import prepare_galaxies
+from isw.sky.galaxies import observe_galaxies
 from isw.sky.kinetic import kinetic_quadrupole
-from isw.sky.prepare import prepare_cmb, prepare_field, template_on
+from isw.sky.observing import observe_cmb, observe_field
+from isw.sky.templates import template_on
 from tests.sky.ordinary import directions, gaussian_field
 
 NSIDE = 16
@@ -21,7 +22,7 @@ COUNTS = np.random.default_rng(1).poisson(40, len(N))
 
 @pytest.mark.parametrize("rubbish", [0, -5, 1e12, np.nan, hp.UNSEEN])
 @pytest.mark.parametrize(
-    ("prepare", "values"), [(prepare_field, CMB), (prepare_cmb, CMB), (prepare_galaxies, COUNTS)]
+    ("prepare", "values"), [(observe_field, CMB), (observe_cmb, CMB), (observe_galaxies, COUNTS)]
 )
 def test_values_under_the_mask_change_nothing(prepare, values, rubbish):
     spoiled = np.where(MASK, values, rubbish)
@@ -39,51 +40,51 @@ def test_values_under_the_mask_change_nothing(prepare, values, rubbish):
 def test_the_rms_settles_or_contradicts_the_unit(unit, scale, extra):
     values = (CMB + extra) * scale
     for stated in (None, unit):
-        sky = prepare_cmb(SkyMap(values, unit=stated), MASK)
+        sky = observe_cmb(SkyMap(values, unit=stated), MASK)
         np.testing.assert_allclose(sky.values[MASK], (CMB + extra)[MASK])
     for stated in {"K", "mK", "µK"} - {unit}:
         with pytest.raises(InputError, match=f"seems to be {unit}, not {stated}.*--cmb-unit"):
-            prepare_cmb(SkyMap(values, unit=stated), MASK)
+            observe_cmb(SkyMap(values, unit=stated), MASK)
 
 
 def test_a_bare_array_is_in_microkelvin():
     with pytest.raises(InputError, match=r"row 1 of cmb.*seems to be K"):
-        prepare_cmb(np.stack([CMB, CMB / 1e6]))
-    np.testing.assert_array_equal(prepare_cmb(CMB / 1e6, check=False).values, CMB / 1e6)
+        observe_cmb(np.stack([CMB, CMB / 1e6]))
+    np.testing.assert_array_equal(observe_cmb(CMB / 1e6, check=False).values, CMB / 1e6)
     with pytest.raises(InputError, match="thermodynamic"):
-        prepare_cmb(SkyMap(CMB, unit="uK_RJ"))
+        observe_cmb(SkyMap(CMB, unit="uK_RJ"))
 
 
 def test_the_unit_is_judged_without_the_templates():
     template = np.exp(-4 * abs(N[:, 2]))
-    sky = prepare_cmb(SkyMap((CMB + 1e7 * template) / 1e3), MASK, templates=[template])
-    np.testing.assert_allclose(sky.values - 1e7 * sky.templates[0], CMB * MASK, atol=1e-6)
+    sky = observe_cmb(SkyMap((CMB + 1e7 * template) / 1e3), MASK, templates=[template])
+    np.testing.assert_allclose(sky.values - 1e7 * sky.template_maps[0], CMB * MASK, atol=1e-6)
     with pytest.raises(InputError, match="rms"):
-        prepare_cmb(CMB + 1e7 * template, MASK)
+        observe_cmb(CMB + 1e7 * template, MASK)
 
 
 def test_a_stack_shares_one_mask_and_one_grid():
     first, second = CMB.astype(np.float32), (CMB / 1e3).astype(np.float32)
     first[0] = second[1] = np.nan
-    sky = prepare_cmb([first, SkyMap(second, unit="mK")])
+    sky = observe_cmb([first, SkyMap(second, unit="mK")])
     assert np.flatnonzero(~sky.observed).tolist() == [0, 1]
     assert sky.values.dtype == np.float32
     np.testing.assert_allclose(sky.values[0], sky.values[1], rtol=1e-6)
-    assert prepare_cmb([CMB]).values.shape == (1, CMB.size)
+    assert observe_cmb([CMB]).values.shape == (1, CMB.size)
     with pytest.raises(InputError, match=r"cmb\[1\] has fwhm_arcmin=30"):
-        prepare_cmb([CMB, SkyMap(CMB, fwhm_arcmin=30)])
+        observe_cmb([CMB, SkyMap(CMB, fwhm_arcmin=30)])
 
 
 def test_window():
     beam = gaussian_beam(90, 40)
-    smoothed = prepare_cmb(SkyMap(CMB, fwhm_arcmin=90))
+    smoothed = observe_cmb(SkyMap(CMB, fwhm_arcmin=90))
     np.testing.assert_allclose(smoothed.window(40), beam * pixel_window(NSIDE, 40))
-    np.testing.assert_allclose(prepare_cmb(SkyMap(CMB, fwhm_arcmin=90, pixel_window=False)).window(40), beam)
+    np.testing.assert_allclose(observe_cmb(SkyMap(CMB, fwhm_arcmin=90, pixel_window=False)).window(40), beam)
 
 
 def test_the_kinetic_quadrupole_is_removed_in_the_maps_frame():
     skymap = SkyMap(CMB.copy(), frame="equatorial", unit="uK", pixel_window=False)
-    sky = prepare_cmb(skymap, remove_kinetic_quadrupole=True, frequency_ghz=94)
+    sky = observe_cmb(skymap, remove_kinetic_quadrupole=True, frequency_ghz=94)
     removed = analyse(skymap.values - sky.values, 2)[4:]
     np.testing.assert_allclose(removed, kinetic_quadrupole("equatorial", 94), atol=0.01)
     assert "94 GHz" in sky.notes[-1]
@@ -93,20 +94,20 @@ def test_the_kinetic_quadrupole_is_removed_in_the_maps_frame():
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32])
 def test_a_finer_mask_is_averaged_and_cut(threshold, dtype):
     fine = np.random.default_rng(2).random(12 * 64**2) < 0.9
-    sky = prepare_field(CMB, fine.astype(dtype), mask_threshold=threshold)
+    sky = observe_field(CMB, fine.astype(dtype), mask_threshold=threshold)
     np.testing.assert_array_equal(sky.observed, hp.ud_grade(fine * 1.0, NSIDE) >= threshold)
     assert "from nside 64 to 16" in sky.notes[0]
 
 
 def test_fractional_and_coarse_masks():
     fractions = np.resize(np.float32([1, 0.9, 0.89, 0, np.nan]), len(N))
-    np.testing.assert_array_equal(prepare_field(CMB, fractions).observed, np.arange(len(N)) % 5 < 2)
+    np.testing.assert_array_equal(observe_field(CMB, fractions).observed, np.arange(len(N)) % 5 < 2)
     coarse = directions(4)[:, 0] > 0.2
-    np.testing.assert_array_equal(prepare_field(CMB, coarse).observed, hp.ud_grade(coarse * 1.0, NSIDE) > 0)
+    np.testing.assert_array_equal(observe_field(CMB, coarse).observed, hp.ud_grade(coarse * 1.0, NSIDE) > 0)
 
 
 def test_a_mask_is_rotated_to_its_map_without_leaking():
-    sky = prepare_field(SkyMap(CMB, frame="equatorial"), abs(directions(64)[:, 2]) > 0.3)
+    sky = observe_field(SkyMap(CMB, frame="equatorial"), abs(directions(64)[:, 2]) > 0.3)
     height = abs(N @ frame_rotation("equatorial", "galactic")[2])
     assert not sky.observed[height < 0.3].any()
     assert sky.observed[height > 0.36].all()
@@ -115,9 +116,9 @@ def test_a_mask_is_rotated_to_its_map_without_leaking():
 def test_a_maps_frame_is_not_silently_given_to_its_mask(tmp_path):
     np.save(tmp_path / "cap.npy", N[:, 0] > 0)
     with pytest.raises(InputError, match=r"states no frame.*--cmb-mask-frame equatorial"):
-        prepare_cmb(SkyMap(CMB, frame="equatorial"), tmp_path / "cap.npy")
+        observe_cmb(SkyMap(CMB, frame="equatorial"), tmp_path / "cap.npy")
     np.save(tmp_path / "plane.npy", MASK)
-    assert "rotated" in str(prepare_cmb(SkyMap(CMB, frame="equatorial"), tmp_path / "plane.npy").notes)
+    assert "rotated" in str(observe_cmb(SkyMap(CMB, frame="equatorial"), tmp_path / "plane.npy").notes)
 
 
 @pytest.mark.parametrize(
@@ -135,12 +136,12 @@ def test_a_maps_frame_is_not_silently_given_to_its_mask(tmp_path):
 )
 def test_bad_input(values, mask, message):
     with pytest.raises(InputError, match=message):
-        prepare_cmb(values, mask)
+        observe_cmb(values, mask)
 
 
 def test_templates_must_cover_the_observed_sky():
-    sky = prepare_field(CMB, MASK)
-    np.testing.assert_array_equal(template_on(np.where(MASK, N[:, 0], np.nan), sky), N[:, 0] * MASK)
+    sky = observe_field(CMB, MASK)
+    np.testing.assert_array_equal(template_on(np.where(MASK, N[:, 0], np.nan), sky)[0], N[:, 0] * MASK)
     with pytest.raises(InputError, match="missing on"):
         template_on(np.where(N[:, 2] > 0.9, np.nan, 1), sky)
 
@@ -151,16 +152,16 @@ def test_extinction_mask():
 
 
 def test_counts_become_an_overdensity():
-    sky = prepare_galaxies(COUNTS, MASK)
+    sky = observe_galaxies(COUNTS, MASK)
     mean = COUNTS[MASK].mean()
     np.testing.assert_allclose(sky.values[MASK], COUNTS[MASK] / mean - 1)
     assert sky.shot_noise == pytest.approx(pixel_area(NSIDE) / mean)
     assert sky.whole_counts
     for factor in (0.37, 100):
-        scaled = prepare_galaxies(COUNTS * factor, MASK)
+        scaled = observe_galaxies(COUNTS * factor, MASK)
         np.testing.assert_allclose(scaled.values, sky.values, atol=1e-12)
         assert not scaled.whole_counts
-    overdensity = prepare_galaxies(sky.values, MASK)
+    overdensity = observe_galaxies(sky.values, MASK)
     np.testing.assert_array_equal(overdensity.values, sky.values)
     assert overdensity.shot_noise is None
 
@@ -172,11 +173,11 @@ def test_the_selection_is_corrected_and_kept_apart_from_the_mask(kind):
     completeness = np.where(x > 0.9, 0, 0.6 + 0.3 * x)
     counts = rng.poisson(50 * completeness)
     selection = completeness if kind == "completeness" else rng.poisson(400 * completeness)
-    sky = prepare_galaxies(counts, **{kind: selection})
+    sky = observe_galaxies(counts, **{kind: selection})
     np.testing.assert_array_equal(sky.observed, x <= 0.9)
     assert abs(np.polyfit(x[sky.observed], sky.values[sky.observed], 1)[0]) < 0.01
     assert sky.values[sky.observed].var() * pixel_area(64) == pytest.approx(sky.shot_noise, rel=0.04)
-    assert np.polyfit(x[x <= 0.9], prepare_galaxies(counts, x <= 0.9).values[x <= 0.9], 1)[0] > 0.4
+    assert np.polyfit(x[x <= 0.9], observe_galaxies(counts, x <= 0.9).values[x <= 0.9], 1)[0] > 0.4
 
 
 @pytest.mark.parametrize(
@@ -192,4 +193,4 @@ def test_the_selection_is_corrected_and_kept_apart_from_the_mask(kind):
 )
 def test_bad_galaxies(values, options, message):
     with pytest.raises(InputError, match=message):
-        prepare_galaxies(values, **options)
+        observe_galaxies(values, **options)

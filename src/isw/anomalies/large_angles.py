@@ -16,20 +16,21 @@ from isw.anomalies.comparison import Statistic, as_statistics
 from isw.anomalies.filled_skies import FilledSkies, TemplateFit
 from isw.anomalies.results import LargeAngles
 from isw.anomalies.statistics import LargeAngleTests
-from isw.detection.isw_field import IswField
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import mode_count, per_mode
 from isw.harmonics.transforms import pixel_area
 from isw.multipoles.fit import LEAST_SKY
 from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
-from isw.multipoles.templates import Template, named_templates
+from isw.multipoles.templates import chain_templates
 from isw.sky.checks.power import check_cmb_power
 from isw.sky.frames import frame_rotation
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.map_power import check_length, power_in_maps
-from isw.sky.masked_sky import MaskedSky
-from isw.sky.prepare import prepare_cmb
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import observe_cmb
+from isw.sky.templates import Template
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum
+from isw.tracers.isw_field import IswField
 
 USUAL_LMAX, LEAST_LMAX = 64, 8
 LEAST_WINDOW = 0.2
@@ -99,9 +100,9 @@ def large_angle_anomalies(
     simulations = whole_number("simulations", simulations, least=100, most=MAX_ANOMALY_SKIES)
     realisations = whole_number("realisations", realisations, least=1, most=MAX_ANOMALY_REALISATIONS)
     counts = {"simulations": simulations, "realisations": min(realisations, simulations)}
-    noise, templates = real_number("noise", noise, least=0, most=1e9), named_templates(templates)
+    noise, templates = real_number("noise", noise, least=0, most=1e9), chain_templates(templates)
     spectrum, extra = cmb_spectrum() if cl is None else checked_cmb_spectrum(cl), as_statistics(statistics)
-    sky = prepare_cmb(
+    sky = observe_cmb(
         cmb,
         mask,
         templates=[template.map for template in templates],
@@ -151,7 +152,7 @@ def large_angle_anomalies(
     return results if sky.values.ndim == 2 else results[0]
 
 
-def _checked_lmax(lmax: int | None, sky: MaskedSky, spectrum: Spectrum) -> int:
+def _checked_lmax(lmax: int | None, sky: ObservedSky, spectrum: Spectrum) -> int:
     if sky.sky_fraction < LEAST_SKY:
         raise InputError(f"mask leaves too little sky, {sky.sky_fraction:.1%}; keep at least {LEAST_SKY:.0%}")
     carried = min(2 * sky.nside, int(np.count_nonzero(sky.window(MAX_ANOMALY_LMAX) >= LEAST_WINDOW)) - 1)
@@ -168,7 +169,7 @@ def _checked_lmax(lmax: int | None, sky: MaskedSky, spectrum: Spectrum) -> int:
 
 
 def _masked_harmonics(
-    sky: MaskedSky, templates: Sequence[Template], lmax: int, workers: int
+    sky: ObservedSky, templates: Sequence[Template], lmax: int, workers: int
 ) -> tuple[Footprint, Modes, Modes]:
     """The Galactic footprint, and A M̃ y of the maps and of the templates that are still to be fitted."""
     # Power beyond this changes the mean and spread of the null statistics by under 0.5%.
@@ -176,13 +177,13 @@ def _masked_harmonics(
     rotation = None if sky.frame == "galactic" else frame_rotation(sky.frame, "galactic")
     footprint = Footprint(sky.observed, reach, rotation=rotation, workers=workers)
     masked = footprint.analyse(np.atleast_2d(sky.values), lmax, workers)
-    foregrounds = footprint.analyse(np.reshape(sky.templates, (-1, sky.observed.size)), lmax, workers)
+    foregrounds = footprint.analyse(np.reshape(sky.template_maps, (-1, sky.observed.size)), lmax, workers)
     free = np.array([template.variance > 0 for template in templates], bool)
     masked -= np.array([template.amplitude for template in templates])[~free] @ foregrounds[~free]
     return footprint, masked, foregrounds[free]
 
 
-def _notes(sky: MaskedSky, templates: Sequence[Template], default_spectrum: bool) -> list[str]:
+def _notes(sky: ObservedSky, templates: Sequence[Template], default_spectrum: bool) -> list[str]:
     spectrum = "the Planck 2018 spectrum" if default_spectrum else "the spectrum given"
     return [
         f"For the large angles, the isotropic skies have {spectrum} and the map's beam, pixels and gaps.",

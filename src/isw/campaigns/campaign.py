@@ -11,7 +11,7 @@ from isw._base import progress
 from isw._base.arguments import whole_number
 from isw._base.errors import InputError
 from isw._base.files import as_path, existing_file
-from isw._base.limits import MAX_CAMPAIGN_SKIES, MAX_MOCK_NSIDE, MAX_SIMULATIONS
+from isw._base.limits import MAX_CAMPAIGN_SKIES, MAX_MOCK_NSIDE
 from isw._base.streams import root_seed
 from isw._base.types import FilePath, Seed
 from isw._base.workers import serial_blas, worker_count
@@ -22,8 +22,7 @@ from isw.campaigns.remote import on_executor
 from isw.campaigns.results import Campaign
 from isw.campaigns.study import Study
 from isw.campaigns.tally import Tally
-from isw.detection.classical import Estimators
-from isw.detection.detect import FEWEST_SIMULATIONS, checked_methods
+from isw.detection.methods import Methods
 from isw.mocks.survey import SurveyLike
 
 
@@ -77,45 +76,35 @@ def campaign(
     """
     skies = whole_number("skies", skies, least=1, most=MAX_CAMPAIGN_SKIES)
     nside = whole_number("nside", nside, least=1, most=MAX_MOCK_NSIDE)
-    simulations = whole_number("simulations", simulations, least=FEWEST_SIMULATIONS, most=MAX_SIMULATIONS)
-    inpainting, resampling = checked_methods(threshold, iterations, flat_weights, bootstrap, resamples)
+    methods = Methods(
+        simulations, root_seed(rng), threshold, iterations, flat_weights, bootstrap, resamples, estimators
+    )
     if executor is not None and not isinstance(executor, Executor):
         raise InputError(
             f"executor is a {type(executor).__name__}, not a concurrent.futures.Executor; "
             "for a Dask client, give client.get_executor()"
         )
     workers = 1 if executor and workers is None else worker_count(workers)
-    design = Design.of(
-        survey,
-        field,
-        nside,
-        lmin,
-        lmax,
-        simulations=simulations,
-        seed=root_seed(rng),
-        inpainting=inpainting,
-        resampling=resampling,
-        estimators=Estimators.checked(estimators, "theory"),
-    )
+    design = Design.of(survey, field, nside, lmin, lmax, methods)
 
     settings, tally = design.settings() | {"method": METHOD}, Tally()
     with nullcontext() if output is None else locked_journal(output) as journal:
         if journal and journal.header:
             tally.add(journal.records())
             if rng is None:
-                design = replace(design, seed=journal.header["seed"])
+                design = replace(design, methods=replace(methods, seed=journal.header["seed"]))
         missing = [sky for sky in range(skies) if sky not in tally.rows]
         if journal and journal.header:
-            journal.check_same(settings, design.seed, finished=not missing)
+            journal.check_same(settings, design.methods.seed, finished=not missing)
             settings = journal.header["settings"]
         if missing:
             if journal:
-                journal.prepare(settings, design.seed)
+                journal.prepare(settings, design.methods.seed)
             _run(design, missing, executor, workers, journal, tally)
         if journal:
-            journal.write_table(tally.result(settings, design.seed))
+            journal.write_table(tally.result(settings, design.methods.seed))
 
-    result = tally.result(settings, design.seed, skies)
+    result = tally.result(settings, design.methods.seed, skies)
     if result.failures:
         first = result.failures[0]
         warnings.warn(

@@ -10,11 +10,8 @@ from isw._base.errors import InputError
 from isw._base.limits import MAX_NULL_SKY_BYTES
 from isw._base.types import Mask
 from isw._base.version import VERSION
-from isw.detection.classical import Estimators
-from isw.detection.inpainting import Inpainting
-from isw.detection.request import bands_of
-from isw.detection.three_step import Resampling
-from isw.harmonics.bands import Band
+from isw.detection.methods import Methods
+from isw.harmonics.bands import Band, bands_of
 from isw.harmonics.modes import mode_count
 from isw.mocks.simulator import Simulator
 from isw.mocks.survey import SurveyLike, as_surveys
@@ -31,22 +28,18 @@ class Design:
     cmb_mask: Mask
     galaxies_masks: Mask
     band: Band
-    simulations: int
-    seed: int
-    inpainting: Inpainting
-    resampling: Resampling
-    estimators: Estimators
+    methods: Methods
 
     @classmethod
     def of(
-        cls, survey: SurveyLike, field: str, nside: int, lmin: int, lmax: int | None, **tests: Any
+        cls, survey: SurveyLike, field: str, nside: int, lmin: int, lmax: int | None, methods: Methods
     ) -> "Design":
         surveys = as_surveys(survey)
         (band,) = bands_of([(lmin, lmax)], nside)
-        _check_memory(tests["simulations"], band.lmax)
+        _check_memory(methods.simulations, band.lmax)
         masks = np.array([each.masks(nside) for each in surveys])
         unmasked = [replace(each, cmb_mask=None, galaxies_mask=None) for each in surveys]
-        return cls(Simulator(unmasked, nside, field=field), masks[0, 0], masks[:, 1], band, **tests)
+        return cls(Simulator(unmasked, nside, field=field), masks[0, 0], masks[:, 1], band, methods)
 
     @property
     def batch_size(self) -> int:
@@ -61,11 +54,11 @@ class Design:
             "field": simulator.field,
             "nside": simulator.nside,
             **asdict(self.band),
-            "simulations": self.simulations,
-            **asdict(self.inpainting),
-            "bootstrap": self.resampling.method,
-            "resamples": self.resampling.resamples,
-            "estimators": list(self.estimators.names),
+            "simulations": self.methods.simulations,
+            **self.methods.inpainting,
+            "bootstrap": self.methods.bootstrap,
+            "resamples": self.methods.resamples,
+            "estimators": list(self.methods.estimators),
             "cosmology": simulator.surveys[0].cosmology.name,
             "tracers": [survey.description for survey in simulator.surveys],
             "shot_noise": simulator.shot_noise.tolist(),

@@ -2,18 +2,26 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from isw._base import progress
 from isw._base.streams import root_seed, stream
+from isw._base.types import Mask, Modes
 from isw._base.workers import in_threads
 from isw.campaigns.design import Design
-from isw.campaigns.view import Tested, View
-from isw.detection.three_step import Response
+from isw.detection.classical import ClassicalTests
+from isw.detection.results import Estimate
+from isw.detection.three_step import Probes, Response, Tests, measure_response, probes_of, run_tests
+from isw.detection.workspace import Skies, Workspace
+from isw.harmonics.bands import selections
 from isw.mocks.simulator import MockSky
+from isw.sky.observed import SkyView
+from isw.sky.observing import observe_field
+from isw.tracers.model import TracerSet, fit_tracers
+from isw.tracers.tracer import Theory, Tracer
 
 # Apart from the streams of `detect`, so that with the campaign's seed it has the campaign's null skies.
 SKY_STREAM, RESPONSE_GALAXIES_STREAM, RESPONSE_CMB_STREAM = range(100, 103)
@@ -36,15 +44,94 @@ class Record:
         return cls(sky, error=f"{type(error).__name__}: {error}")
 
 
+class Seen(NamedTuple):
+    """One masked sky: the CMB's harmonics without and with the ISW effect, and the tracers."""
+
+    cmb: Modes
+    tracers: TracerSet
+
+
+class Tested(NamedTuple):
+    """One CMB map's results, and the factor that turns its amplitude into the paper's uncalibrated K4."""
+
+    tests: Tests
+    estimates: dict[str, Estimate]
+    to_k4: float
+
+
+class Masks:
+    """The workspace and footprints of one set of masks, through which every sky passes as in `detect`."""
+
+    def __init__(self, design: Design, cmb_mask: Mask, galaxies_masks: Mask, workers: int) -> None:
+        self.design, spectra, cmb = design, design.simulator.spectra, SkyView(cmb_mask)
+        self.theory, self.band = Theory(spectra.tt, spectra, {}), selections([design.band], design.band.lmax)
+        workspace = Workspace.of(cmb, spectra.tt, design.band.lmax, design.methods, workers=workers)
+        self.views = [cmb if np.array_equal(mask, cmb_mask) else SkyView(mask) for mask in galaxies_masks]
+        for view in self.views:
+            footprint = view.footprint(workspace.footprint.lmax, name="the galaxy map", workers=workers)
+            workspace.check_overlap(footprint, "the galaxy map")
+        self.workspace = (
+            replace(workspace, workers=1) if workspace.analytic else workspace.keeping_null_skies()
+        )
+
+    def observe(self, sky: MockSky) -> Seen:
+        footprint, tracers = self.workspace.footprint, []
+        for counts, view, noise in zip(
+            sky.galaxies, self.views, self.design.simulator.shot_noise, strict=True
+        ):
+            counted = observe_field(counts, view.observed, check=False).sharing(view)
+            tracers.append(Tracer(counted, shot_noise=noise, name="the galaxy map").observed())
+        cmb = np.where(footprint.observed, [sky.cmb_without_isw, sky.cmb], 0)
+        return Seen(
+            footprint.analyse(cmb, self.workspace.data_lmax),
+            fit_tracers(tracers, self.theory, self.design.band),
+        )
+
+    def response(self, skies: Sequence[Seen], seed: int) -> Response:
+        """The mean response of the amplitude over a batch of galaxy skies, each with a pair of CMB skies."""
+        workspace = replace(self.workspace, methods=replace(self.workspace.methods, seed=seed))
+        return measure_response(workspace, self._probes(skies), slice(None))
+
+    def test(self, skies: Sequence[Seen], response: Response | None) -> list[list[Tested]]:
+        """For each sky, the tests without and with the ISW effect."""
+        probes, workspace, band = self._probes(skies), self.workspace, self.design.band
+        data, filled = workspace.skies(np.vstack([sky.cmb for sky in skies]))
+        pairs = list(map(Skies, np.split(data, len(skies)), np.split(filled, len(skies))))
+        assert probes.signal is not None
+        tested = []
+        for index, (sky, pair) in enumerate(
+            zip(skies, run_tests(workspace, probes, pairs, response), strict=True)
+        ):
+            if not index or not sky.tracers.modelled_like(skies[index - 1].tracers):
+                classical = ClassicalTests.of(workspace, sky.tracers, band)
+            # The estimators need the signal below lmin too, since the mask couples it into their bins.
+            expected = probes.signal.expected[index] if band.lmin == 2 else None
+            estimates, template = (
+                classical.run(sky.tracers.data, sky.cmb, expected),
+                probes.signal.inpainted[index],
+            )
+            precision = np.sqrt(template / workspace.variance @ template)
+            tested.append(
+                [
+                    Tested(each, more, (each.response or 1) * precision)
+                    for each, more in zip(pair, estimates, strict=True)
+                ]
+            )
+        return tested
+
+    def _probes(self, skies: Sequence[Seen]) -> Probes:
+        return probes_of(self.workspace, [sky.tracers for sky in skies], self.band)
+
+
 class Study:
     """Prepared once in each process, on `workers` threads. Any number of threads may then call `run`."""
 
     def __init__(self, design: Design, workers: int) -> None:
         self.design = design
         everywhere = np.ones_like(design.galaxies_masks)
-        self.masked = View(design, design.cmb_mask, design.galaxies_masks, workers)
-        self.full = View(design, everywhere[0], everywhere, workers)
-        self.response = None if self.masked.calibration.analytic else self._mean_response(workers)
+        self.masked = Masks(design, design.cmb_mask, design.galaxies_masks, workers)
+        self.full = Masks(design, everywhere[0], everywhere, workers)
+        self.response = None if self.masked.workspace.analytic else self._mean_response(workers)
 
     def run(self, skies: Sequence[int]) -> list[Record]:
         """A failure costs only its own sky: the others of the batch are run again without it."""
@@ -69,9 +156,9 @@ class Study:
 
         def measure(batch: int) -> Response:
             seeds = [self._seed(RESPONSE_GALAXIES_STREAM, batch, sky) for sky in range(size)]
-            galaxies = [self.masked.galaxies(self._draw(seed)) for seed in seeds]
+            seen = [self.masked.observe(self._draw(seed)) for seed in seeds]
             with progress.shown_by(None):
-                return self.masked.response(galaxies, self._seed(RESPONSE_CMB_STREAM, batch))
+                return self.masked.response(seen, self._seed(RESPONSE_CMB_STREAM, batch))
 
         responses = []
         with progress.task("Response", batches) as advance:
@@ -81,7 +168,7 @@ class Study:
         return Response(*np.mean(responses, axis=0))
 
     def _seed(self, *key: int) -> int:
-        return root_seed(stream(self.design.seed, *key))
+        return root_seed(stream(self.design.methods.seed, *key))
 
     def _draw(self, seed: int) -> MockSky:
         return self.design.simulator.draw(seed, workers=1)
@@ -95,17 +182,17 @@ def _record(sky: int, seed: int, full: list[Tested], masked: list[Tested]) -> Re
     ]
     if broken := {name for row in rows for name, value in row.items() if not math.isfinite(value)}:
         raise FloatingPointError(f"not finite: {', '.join(sorted(broken))}")
-    detection, to_k4 = masked[0]
-    assert detection.amplitude is not None
-    null = detection.amplitude.null
+    tests, _, to_k4 = masked[0]
+    assert tests.amplitude is not None
+    null = tests.amplitude.null
     return Record(sky, rows, null_k4=None if sky or null is None else (null * to_k4).tolist())
 
 
 def _columns(tested: Tested) -> dict[str, Any]:
-    detection: Any = tested.detection
-    outcomes = {name: getattr(detection, name) for name in MAP_TESTS}
-    fits = {"goodness_of_fit": detection.goodness_of_fit}
-    for estimator, estimate in detection.estimators.items():
+    tests: Any = tested.tests
+    outcomes = {name: getattr(tests, name) for name in MAP_TESTS}
+    fits = {"goodness_of_fit": tests.goodness_of_fit}
+    for estimator, estimate in tested.estimates.items():
         outcomes |= {f"{estimator}_{name}": getattr(estimate, name) for name in CLASSICAL_TESTS}
         fits[f"{estimator}_goodness_of_fit"] = estimate.goodness_of_fit
 
@@ -120,6 +207,6 @@ def _columns(tested: Tested) -> dict[str, Any]:
             columns[f"{name}_bootstrap_pvalue"] = outcome.bootstrap_pvalue
     columns |= {f"{name}_pvalue": fit.pvalue for name, fit in fits.items()}
     return columns | {
-        "response": float(detection.response),
-        "k4": float(detection.amplitude.value * tested.to_k4),
+        "response": float(tests.response),
+        "k4": float(tests.amplitude.value * tested.to_k4),
     }

@@ -71,7 +71,7 @@ class AnomalyOptions:
         return dataclasses.replace(result, large_angles=dataclasses.replace(parts[0], treatments=together))
 
     def _isw_field(self, seed: int, settings: dict[str, Any]) -> Any:
-        from isw.detection.isw_field import reconstruct_isw
+        from isw.tracers.isw_field import reconstruct_isw
 
         return reconstruct_isw(
             [each.tracer() for each in self.tracers],

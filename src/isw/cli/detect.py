@@ -135,7 +135,7 @@ def command(
     if isw_map:
         _write(isw_map, result.isw_map, result)
     if wiener_map:
-        from isw.detection.isw_field import reconstruct_isw
+        from isw.tracers.isw_field import reconstruct_isw
 
         shared |= {name: options[name] for name in ("mask_threshold", "check", "workers")}
         shared |= {name: result.settings[name] for name in ("lmax", "nside", "frame")}

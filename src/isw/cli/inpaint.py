@@ -34,8 +34,7 @@ def command(map: MapOption, output: str, mask_threshold: float, **options: Any) 
 
     from isw._base.files import check_outputs, map_kind
     from isw.cli.gaussian_filling import fill_from_spectrum, options_of_method
-    from isw.filling.footprints import group_by_footprint
-    from isw.filling.inpaint import inpaint_footprints
+    from isw.filling.inpaint import grouped_by_gaps, inpaint_groups
     from isw.sky.files.maps import write_map
 
     check_outputs([(output, map_kind(output))], [*map.paths, options["cl"]])
@@ -43,11 +42,11 @@ def command(map: MapOption, output: str, mask_threshold: float, **options: Any) 
     if "method" in options:
         fill_from_spectrum(map, output, mask_threshold, **options)
         return
-    footprints = group_by_footprint(map.map, map.mask, mask_threshold=mask_threshold, check=True)
-    filled = inpaint_footprints(footprints, **options)
-    write_map(output, dataclasses.replace(footprints.like, values=filled, unit=footprints.unit))
-    for note in footprints.notes:
+    groups = grouped_by_gaps(map.map, map.mask, mask_threshold=mask_threshold, check=True)
+    filled = inpaint_groups(groups, **options)
+    write_map(output, dataclasses.replace(groups.like, values=filled, unit=groups.unit))
+    for note in groups.notes:
         say(note)
-    count = len(footprints.maps)
+    count = len(groups.maps)
     maps = "one map" if count == 1 else f"{count} maps"
-    say(f"Filled {footprints.missing_fraction:.1%} of the pixels of {maps}, and wrote {output}.")
+    say(f"Filled {groups.missing_fraction:.1%} of the pixels of {maps}, and wrote {output}.")

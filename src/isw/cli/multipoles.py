@@ -102,7 +102,7 @@ def command(
     """Find the lowest multipoles of a masked CMB map, and test their power and alignments."""
     from isw.multipoles.chain import getdist_paths
     from isw.multipoles.fit import multipole_posterior
-    from isw.multipoles.templates import Template
+    from isw.sky.templates import Template
 
     if priors and len(priors) != len(template.maps) and (len(priors) > 1 or not template.maps):
         raise click.UsageError("give --template-prior once, or once for each --template")

@@ -15,7 +15,7 @@ from isw.cli.map_options import COMPANIONS, MapPath
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
-    from isw.detection.tracers import Tracer
+    from isw.tracers.tracer import Tracer
 
 SHARED_THEORY = {"cosmology", "limber", "cmb_spectrum"}
 shot_noise_option = click.option(
@@ -36,7 +36,7 @@ class TracerOptions:
         return [*self.galaxies.paths, *self.theory.paths]
 
     def tracer(self) -> "Tracer":
-        from isw.detection.tracers import Tracer
+        from isw.tracers.tracer import Tracer
 
         galaxies, theory = self.galaxies, self.theory
         return Tracer(

@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from isw._base.errors import InputError
 from isw._base.types import Array
 from isw.detection.results import GoodnessOfFit, Outcome
 from isw.detection.three_step import Scale, model_comparison
-from isw.stats.pvalues import RESOLVED_TAIL, counted_significance
+from isw.stats.pvalues import RESOLVED_TAIL, counted_significance, matched_chi2_pvalue
 from isw.theory.spectra import covariance_root
 
 
@@ -101,6 +100,5 @@ def _goodness_of_fit(
     misfit: float, degrees: int, mean: float, variance: float, shape: float, null: Array | None = None
 ) -> GoodnessOfFit:
     counted = None if null is None else counted_significance(misfit, null)
-    matched = chdtrc(shape, max(0, shape + (misfit - mean) * np.sqrt(2 * shape / variance)))
-    pvalue = counted.pvalue if counted else float(matched)
+    pvalue = counted.pvalue if counted else matched_chi2_pvalue(misfit, mean, variance, shape)
     return GoodnessOfFit(float(misfit), float(mean), float(variance**0.5), degrees, pvalue)

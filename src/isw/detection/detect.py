@@ -1,44 +1,30 @@
 """`isw.detect`: from maps, masks and n(z) to amplitudes, significances and an ISW map."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from isw._base.arguments import one_of, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_ITERATIONS, MAX_RESAMPLES, MAX_SIMULATIONS
 from isw._base.streams import root_seed
 from isw._base.types import Array, FilePath, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
-from isw.detection.analysis import Observing, observe_tracers, tracer_sky
-from isw.detection.assumptions import stated_assumptions, theory_assumptions
-from isw.detection.classical import Estimators
-from isw.detection.inpainting import Inpainting
-from isw.detection.pipeline import Pipeline
-from isw.detection.request import bands_of, name_of, named_templates, settled_theory, tracers_of
-from isw.detection.results import Detection, DetectionGrid
-from isw.detection.three_step import Resampling
-from isw.detection.tracers import Tracer
-from isw.filling.threshold import RULES
-from isw.harmonics.bands import Band
-from isw.sky.inputs import MapLike, MapsLike, is_list_of_maps
-from isw.sky.masked_sky import MaskedSky
-from isw.sky.prepare import prepare_cmb
-from isw.stats.bootstrap import METHODS
+from isw.detection.assembly import Assembly
+from isw.detection.methods import Methods
+from isw.detection.results import DetectionGrid
+from isw.harmonics.bands import bands_of, spanning
+from isw.sky.inputs import MapLike, MapsLike, file_name, is_list_of_maps
+from isw.sky.observing import observe_cmb
+from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cosmology import CosmologyLike
 from isw.theory.curves import CurveLike
 from isw.theory.spectra import Spectra
-
-FEWEST_SIMULATIONS = 10
+from isw.tracers.model import fit_tracers
+from isw.tracers.tracer import TracersLike, observe_tracers, theory_of, tracers_of
 
 
 @serial_blas()
 def detect(
     cmb: MapsLike,
-    galaxies: MapLike | Tracer | Sequence[MapLike | Tracer],
+    galaxies: TracersLike,
     spectra: Spectra | None = None,
     *,
     nz: CurveLike | None = None,
@@ -46,7 +32,7 @@ def detect(
     cmb_mask: MapLike | None = None,
     galaxies_mask: MapLike | None = None,
     shot_noise: float | Spectrum | None = None,
-    templates: MapsLike | Mapping[str, MapLike] = (),
+    templates: TemplatesLike = (),
     lmin: int = 2,
     lmax: int | None = None,
     ranges: Sequence[tuple[int, int | None]] | None = None,
@@ -121,73 +107,48 @@ def detect(
     Detection
         A list of them for a stack, or a `DetectionGrid` if `ranges` is given.
     """
-    seed, threads = root_seed(rng), worker_count(workers)
-    simulations = _checked_simulations(simulations)
-    inpainting, resampling = checked_methods(threshold, iterations, flat_weights, bootstrap, resamples)
-    classical = Estimators.checked(estimators, estimator_covariance)
+    own: Any = simulations if is_list_of_maps(simulations) or getattr(simulations, "ndim", 0) == 2 else None
+    count: Any = simulations if own is None else len(own)
+    methods = Methods(
+        count,
+        root_seed(rng),
+        threshold,
+        iterations,
+        flat_weights,
+        bootstrap,
+        resamples,
+        estimators,
+        estimator_covariance,
+    )
+    threads = worker_count(workers)
     if ranges is not None and (lmin, lmax) != (2, None):
         raise InputError("ranges replaces lmin and lmax; give only one of the two forms")
     tracers = tracers_of(galaxies, spectra, mask=galaxies_mask, nz=nz, bias=bias, shot_noise=shot_noise)
-    theory, tt = settled_theory(tracers, spectra, cosmology, limber, cmb_spectrum)
+    theory = theory_of(tracers, spectra, cosmology, limber, cmb_spectrum)
+    if null_tests and theory is None:
+        raise InputError("the null tests use the exact amplitude, which needs a theory; give nz= (--nz)")
 
-    named, masking = named_templates(templates), {"mask_threshold": mask_threshold, "check": check}
-    prepare = partial(
-        prepare_cmb,
-        mask=cmb_mask,
-        templates=[template.map for template in named],
-        remove_kinetic_quadrupole=remove_kinetic_quadrupole,
-        frequency_ghz=frequency_ghz,
-        mask_threshold=mask_threshold,
-        check=check,
-    )
-    # A grid's maps may differ in nside, frame and beam, so each is prepared alone.
-    apart = ranges is not None and is_list_of_maps(cmb)
-    stacks = [prepare(each) for each in cmb] if apart else [prepare(cmb)]  # type: ignore[union-attr]
-    skies = [tracer_sky(tracer, several=len(tracers) > 1, **masking) for tracer in tracers]
-    bands = bands_of([(lmin, lmax)] if ranges is None else ranges, min(sky.nside for sky in stacks + skies))
+    masking: dict[str, Any] = {
+        "templates": read_once(templates),
+        "mask_threshold": mask_threshold,
+        "check": check,
+    }
+    kinetic: dict[str, Any] = {
+        "remove_kinetic_quadrupole": remove_kinetic_quadrupole,
+        "frequency_ghz": frequency_ghz,
+    }
+    # A grid's maps may differ in nside, frame and beam, so each is observed alone.
+    given: Any = cmb if ranges is not None and is_list_of_maps(cmb) else [cmb]
+    stacks = [observe_cmb(each, cmb_mask, **kinetic, **masking) for each in given]
+    tracers = observe_tracers(tracers, **masking)
+    coarsest = min(sky.nside for sky in [*stacks, *(tracer.sky for tracer in tracers)])
+    bands = bands_of([(lmin, lmax)] if ranges is None else ranges, coarsest)
+    frame = stacks[0].frame
+    seen = fit_tracers(tracers, theory, spanning(bands), frame, threads)
 
-    observing = Observing(stacks[0].frame, named, threads, check)
-    whole = Band(min(band.lmin for band in bands), max(band.lmax for band in bands))
-    seen = observe_tracers(tracers, skies, spectra, whole, observing, **theory)
-    pipeline = Pipeline(
-        seen, observing, bands, tt, simulations, seed, inpainting, resampling, null_tests, classical
-    )
-    said = theory_assumptions(seen, theory, own_tt=cmb_spectrum is not None)
-
-    def described(detection: Detection, sky: MaskedSky) -> Detection:
-        return replace(detection, assumptions=stated_assumptions(detection, sky, seen, said))
-
-    columns = [[described(each, sky) for each in column] for sky, column in pipeline.run(stacks)]
+    columns = Assembly(seen, theory, bands, methods, frame, own, null_tests).columns(stacks)
     if ranges is None:
         return [column[0] for column in columns] if stacks[0].values.ndim == 2 else columns[0][0]
-    given: Any = (
-        cmb if apart and len(columns) == len(stacks) else [cmb if len(columns) == 1 else None] * len(columns)
-    )
-    names = tuple(name_of(each, f"CMB map {index + 1}") for index, each in enumerate(given))
+    files = map(file_name, given) if len(given) == len(columns) else [""] * len(columns)
+    names = tuple(name or f"CMB map {index + 1}" for index, name in enumerate(files))
     return DetectionGrid(names, tuple(zip(*columns, strict=True)))
-
-
-def checked_methods(
-    threshold: str, iterations: int, flat_weights: bool, bootstrap: str, resamples: int
-) -> tuple[Inpainting, Resampling]:
-    inpainting = Inpainting(
-        one_of("threshold", threshold, RULES),
-        whole_number("iterations", iterations, least=1, most=MAX_ITERATIONS),
-        bool(flat_weights),
-    )
-    resampling = Resampling(
-        one_of("bootstrap", bootstrap, METHODS),
-        whole_number("resamples", resamples, least=0, most=MAX_RESAMPLES),
-    )
-    return inpainting, resampling
-
-
-def _checked_simulations(simulations: Any) -> int | Sequence[MapLike]:
-    own = is_list_of_maps(simulations) or (isinstance(simulations, np.ndarray) and simulations.ndim == 2)
-    count = whole_number(
-        "simulations",
-        len(simulations) if own else simulations,
-        least=FEWEST_SIMULATIONS,
-        most=MAX_SIMULATIONS,
-    )
-    return list(simulations) if own else count

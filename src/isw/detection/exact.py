@@ -6,8 +6,8 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes
-from isw.detection.calibration import Calibration
 from isw.detection.results import Outcome
+from isw.detection.workspace import Workspace
 from isw.harmonics.modes import lmax_of, with_lmax
 from isw.stats.pvalues import gaussian_significance
 
@@ -29,16 +29,16 @@ class ExactFilters(NamedTuple):
         ]
 
 
-def exact_filters(calibration: Calibration, templates: Modes) -> ExactFilters:
-    weights = calibration.weighting.solve(templates[:, None])[:, 0]
-    on_full_sky = calibration.on_full_sky(weights)
+def exact_filters(workspace: Workspace, templates: Modes) -> ExactFilters:
+    weights = workspace.weighting.solve(templates[:, None])[:, 0]
+    on_full_sky = workspace.on_full_sky(weights)
     information = np.vecdot(with_lmax(on_full_sky, lmax_of(templates)), templates)[:, None]
     if not (information > 0).all():
         raise InputError(
             "the theory predicts no ISW signal in these maps and multipoles; check gt and the masks"
         )
     on_full_sky /= information
-    error = np.sqrt(calibration.covariance(on_full_sky, on_full_sky))
+    error = np.sqrt(workspace.covariance(on_full_sky, on_full_sky))
     return ExactFilters(weights / information, on_full_sky, error)
 
 

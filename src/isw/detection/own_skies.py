@@ -1,19 +1,21 @@
 """A user's own simulated maps as the null skies."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Modes
-from isw.detection.calibration import Calibration
+from isw.detection.workspace import Workspace
 from isw.sky.checks.power import check_cmb_power
 from isw.sky.inputs import MapLike, load_one
-from isw.sky.masked_sky import MaskedSky
-from isw.sky.prepare import prepare_cmb
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import observe_cmb
 from isw.sky.skymap import SkyMap
+
+MOST_KEPT_MODES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,9 +23,8 @@ class OwnSkies:
     """Reads the maps one at a time, and takes them through the mask and projections of the data, `cmb`."""
 
     maps: Sequence[MapLike]
-    cmb: MaskedSky
-    calibration: Calibration
-    check: bool
+    cmb: ObservedSky
+    workspace: Workspace
     check_power: bool
 
     def __call__(self, rows: slice) -> Modes:
@@ -32,24 +33,29 @@ class OwnSkies:
             [self._harmonics(given, name) for given, name in zip(self.maps[rows], names, strict=True)]
         )
         if self.check_power:
-            calibration = self.calibration
-            check_cmb_power(data, calibration.power, calibration.footprint, self.cmb, calibration.lmax, names)
+            workspace = self.workspace
+            check_cmb_power(data, workspace.power, workspace.footprint, self.cmb, workspace.lmax, names)
         return data
 
     def _harmonics(self, given: MapLike, name: str) -> Modes:
-        cmb, (skymap, label, _) = self.cmb, load_one(given, name)
+        cmb, (skymap, label, *_) = self.cmb, load_one(given, name)
         if (skymap.nside, skymap.frame) != (cmb.nside, cmb.frame):
             raise InputError(
                 f"{label} is {skymap.frame} with nside {skymap.nside}, but the CMB map is {cmb.frame} with "
                 f"nside {cmb.nside}; the simulations must match the data"
             )
-        sky = prepare_cmb(skymap, SkyMap(cmb.observed, frame=cmb.frame, check=False), check=self.check)
+        sky = observe_cmb(skymap, SkyMap(cmb.observed, frame=cmb.frame, check=False), check=cmb.check)
         if gaps := np.count_nonzero(cmb.observed & ~sky.observed):
             raise InputError(f"{label} is missing on {gaps} pixels that the CMB map has; mask those in both")
-        return self.calibration.footprint.analyse(sky.values[None], self.calibration.data_lmax)[0]
+        return self.workspace.footprint.analyse(sky.values[None], self.workspace.data_lmax)[0]
 
 
-def remembered(reader: OwnSkies) -> Callable[[slice], Modes]:
-    """The same reader, which reads each batch only once."""
+def with_own_skies(
+    workspace: Workspace, maps: Sequence[MapLike], cmb: ObservedSky, check_power: bool
+) -> Workspace:
+    reader = OwnSkies(maps, cmb, workspace, check_power)
+    # The estimators pass over the skies again, and reading them is the slow part.
+    if not workspace.methods.estimators or len(maps) * workspace.data_lmax**2 > MOST_KEPT_MODES:
+        return replace(workspace, own_skies=reader)
     read = cache(lambda start, stop: reader(slice(start, stop)))
-    return lambda rows: read(rows.start, rows.stop)
+    return replace(workspace, own_skies=lambda rows: read(rows.start, rows.stop))

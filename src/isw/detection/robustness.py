@@ -8,14 +8,15 @@ from scipy.special import ndtr
 
 from isw._base.types import Array, Mask, Modes
 from isw._base.workers import slices
-from isw.detection.analysis import Observing, TracerSet
-from isw.detection.calibration import Calibration
 from isw.detection.exact import exact_filters
-from isw.detection.results import Detection, NullTest, TemplateShift
+from isw.detection.results import NullTest, Outcome, TemplateShift
+from isw.detection.workspace import Workspace
 from isw.harmonics.modes import per_mode
 from isw.harmonics.transforms import rotate
 from isw.sky.frames import frame_rotation
-from isw.sky.masked_sky import MaskedSky
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import within
+from isw.tracers.model import TracerSet
 
 # Quarter turns about the three axes in a row carry every pole onto the equator, so that even the modes
 # with m = 0, which survive a turn about the pole, are moved.
@@ -25,114 +26,87 @@ SMALLEST_HALF = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Checks:
-    """Everything here uses the exact amplitude, for one band and a stack of CMB maps.
+    """Everything here uses the exact amplitude, for one band, and gives a row for each map of `cmb`.
 
-    `data` holds the masked harmonics of `cmb`, and `expected` the ISW template as that map would show it.
+    `expected` is the ISW template as that map would show it.
     """
 
-    cmb: MaskedSky
-    data: Modes
-    calibration: Calibration
+    cmb: ObservedSky
+    workspace: Workspace
     tracers: TracerSet
-    observing: Observing
+    frame: str
     band: Array
     expected: Modes
 
-    def with_each_tracer(self, detections: list[Detection]) -> list[Detection]:
-        reconstruction, data = self.tracers.reconstruction(), self.tracers.data
+    def each_tracer(self) -> tuple[list[list[Outcome]], Array]:
+        """Each tracer's own amplitude, and the covariance of those."""
+        reconstruction, data = self.tracers.reconstruction, self.tracers.data
         alone = [
-            reconstruction.alone(index).from_cut_sky(data[:, [index]])[0] for index in range(data.shape[1])
+            reconstruction.alone(index).from_cut_sky(data[None, [index]])[0] for index in range(len(data))
         ]
-        filters = exact_filters(self.calibration, self._as_seen(np.array(alone)))
-        covariance = np.array(
-            [self.calibration.covariance(row, filters.on_full_sky) for row in filters.on_full_sky]
-        )
-        return [
-            replace(
-                detection,
-                tracers=tuple(
-                    replace(summary, exact=outcome)
-                    for summary, outcome in zip(detection.tracers, filters.outcomes(sky), strict=True)
-                ),
-                tracer_covariance=covariance,
-            )
-            for detection, sky in zip(detections, self.data, strict=True)
-        ]
+        filters = exact_filters(self.workspace, self.workspace.smoothed(np.array(alone) * self.band))
+        covariance = filters.on_full_sky * per_mode(self.workspace.power) @ filters.on_full_sky.T
+        return [filters.outcomes(sky) for sky in self._data(self.cmb, self.workspace)], covariance
 
-    def with_template_shifts(self, detections: list[Detection]) -> list[Detection]:
-        shifts: list[list[TemplateShift]] = [[] for _ in detections]
-        for index, template in enumerate(self.observing.templates):
-            tracers = self.tracers.without_template(index)
-            calibration = replace(
-                self.calibration, footprint=self.calibration.footprint.without_template(index)
-            )
-            filters = exact_filters(
-                calibration, self._as_seen(tracers.reconstruction().from_cut_sky(tracers.data))
-            )
-            for listed, detection, sky in zip(shifts, detections, self._analysed(calibration), strict=True):
-                assert detection.exact is not None
+    def template_shifts(self, amplitudes: list[float]) -> list[tuple[TemplateShift, ...]]:
+        skies = [self.cmb, *(tracer.sky for tracer in self.tracers.tracers)]
+        shifts: list[list[TemplateShift]] = [[] for _ in amplitudes]
+        for name in dict.fromkeys(name for sky in skies for name in sky.template_names):
+            tracers, footprint = self.tracers.without_template(name), self.workspace.footprint
+            workspace = replace(self.workspace, footprint=self.cmb.without_template(footprint, name))
+            isw = tracers.reconstruction.from_cut_sky(tracers.data[None])
+            filters = exact_filters(workspace, workspace.smoothed(isw * self.band))
+            for listed, amplitude, sky in zip(
+                shifts, amplitudes, self._data(self.cmb, workspace), strict=True
+            ):
                 (left_in,) = filters.outcomes(sky)
-                listed.append(
-                    TemplateShift(
-                        template.name, left_in.value, left_in.z, detection.exact.value - left_in.value
-                    )
-                )
-        return [
-            replace(each, template_shifts=tuple(listed))
-            for each, listed in zip(detections, shifts, strict=True)
-        ]
+                listed.append(TemplateShift(name, left_in.value, left_in.z, amplitude - left_in.value))
+        return list(map(tuple, shifts))
 
-    def with_null_tests(self, detections: list[Detection]) -> list[Detection]:
+    def null_tests(self) -> list[tuple[NullTest, ...]]:
         turned = [
-            rotate(self.expected, np.array(matrix), self.observing.workers) for matrix in ROTATIONS.values()
+            rotate(self.expected, np.array(matrix), self.workspace.workers) for matrix in ROTATIONS.values()
         ]
-        filters = exact_filters(self.calibration, np.array(turned))
+        filters, data = exact_filters(self.workspace, np.array(turned)), self._data(self.cmb, self.workspace)
         tests = [
-            (f"Galaxies rotated {name}", self.data @ weights, error)
+            (f"Galaxies rotated {name}", data @ weights, error)
             for name, weights, error in zip(ROTATIONS, filters.weights, filters.error, strict=True)
         ]
         for frame in ("galactic", "ecliptic"):
             if split := self._north_minus_south(frame):
                 tests.append((f"North − south, {frame}", *split))
         return [
-            replace(
-                detection,
-                null_tests=tuple(_null_test(name, values[sky], error) for name, values, error in tests),
-            )
-            for sky, detection in enumerate(detections)
+            tuple(_null_test(name, values[sky], error) for name, values, error in tests)
+            for sky in range(len(data))
         ]
 
     def _north_minus_south(self, frame: str) -> tuple[Array, float] | None:
         """The difference of two amplitudes and its error, if each half has enough of the common sky."""
-        north, whole = _northern_pixels(self.cmb, frame), self.calibration.footprint
+        north, whole = _northern_pixels(self.cmb, frame), self.workspace.footprint
         values, halves = [], []
-        for half in (north, ~north):
-            if np.count_nonzero(half & whole.observed) < max(
-                100, SMALLEST_HALF * np.count_nonzero(whole.observed)
-            ):
+        for side in (north, ~north):
+            half = within(self.cmb, side)
+            if np.count_nonzero(half.observed) < max(100, SMALLEST_HALF * np.count_nonzero(whole.observed)):
                 return None
-            footprint = self.observing.footprint(self.cmb, whole.lmax, "the CMB map", within=half)
+            footprint = half.footprint(whole.lmax, frame=self.frame, workers=self.workspace.workers)
             if all(
                 footprint.overlap(each) < SMALLEST_HALF * whole.overlap(each)
                 for each in self.tracers.footprints
             ):
                 return None
-            calibration = replace(self.calibration, footprint=footprint)
-            filters = exact_filters(calibration, self.expected[None])
-            values.append(self._analysed(calibration, half) @ filters.weights[0])
+            workspace = replace(self.workspace, footprint=footprint)
+            filters = exact_filters(workspace, self.expected[None])
+            values.append(self._data(half, workspace) @ filters.weights[0])
             halves.append(filters.on_full_sky[0])
         difference = halves[0] - halves[1]
-        return values[0] - values[1], float(np.sqrt(self.calibration.covariance(difference, difference)))
+        return values[0] - values[1], float(np.sqrt(self.workspace.covariance(difference, difference)))
 
-    def _as_seen(self, isw: Modes) -> Modes:
-        return isw * self.band * per_mode(self.cmb.window(self.calibration.lmax))
-
-    def _analysed(self, calibration: Calibration, within: Mask | None = None) -> Modes:
-        maps = np.atleast_2d(self.cmb.values if within is None else np.where(within, self.cmb.values, 0))
-        return calibration.footprint.analyse(maps, calibration.data_lmax, calibration.workers)
+    @staticmethod
+    def _data(cmb: ObservedSky, workspace: Workspace) -> Modes:
+        return cmb.harmonics(workspace.footprint, workspace.data_lmax, workspace.workers)
 
 
-def _northern_pixels(sky: MaskedSky, frame: str) -> Mask:
+def _northern_pixels(sky: ObservedSky, frame: str) -> Mask:
     pole = frame_rotation(frame, sky.frame)[:, 2]
     north, grid = np.empty(sky.observed.size, bool), ducc0.healpix.Healpix_Base(sky.nside, "RING")
     for part in slices(north.size, 2**20):

@@ -1,26 +1,27 @@
 """The three tests of Dupé et al. (2011), Section 4.2, calibrated on the mask that the data have."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc
 
 from isw._base.errors import InputError
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
-from isw.detection.calibration import Calibration, Skies
 from isw.detection.exact import exact_filters
-from isw.detection.results import Detection, GoodnessOfFit, Outcome
+from isw.detection.results import GoodnessOfFit, Outcome
+from isw.detection.workspace import Skies, Workspace
 from isw.harmonics.modes import per_mode
 from isw.stats.bootstrap import wild_bootstrap
-from isw.stats.pvalues import Significance, gaussian_significance, simulated_significance
+from isw.stats.pvalues import Significance, gaussian_significance, matched_chi2_pvalue, simulated_significance
+from isw.tracers.model import TracerSet
 
 BOOTSTRAP_STREAM = 1
 
 
 @dataclass(frozen=True)
-class Templates:
+class Signal:
     """The ISW field as the CMB map would show it, one row per probe.
 
     `inpainted` is Eq 20 on the inpainted galaxies, `expected` is its expectation given the observed galaxies
@@ -30,6 +31,7 @@ class Templates:
     inpainted: Modes
     expected: Modes
     traced: Spectrum
+    unsmoothed: Modes
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,21 @@ class Probes:
 
     band: Array
     galaxies: Modes
-    templates: Templates | None = None
-    filled: Modes | None = None
+    filled: Modes
     """The inpainted tracers that `galaxies` was made from."""
+    signal: Signal | None = None
 
 
-@dataclass(frozen=True)
-class Resampling:
-    """The bootstrap that is reported beside the calibrated p-values. No `resamples` turns it off."""
+class Tests(NamedTuple):
+    """The first fields of a `Detection`."""
 
-    method: str = "restricted"
-    resamples: int = 9999
+    correlation: Outcome
+    amplitude: Outcome | None = None
+    model: Outcome | None = None
+    exact: Outcome | None = None
+    goodness_of_fit: GoodnessOfFit | None = None
+    log_likelihood_ratio: float | None = None
+    response: float | None = None
 
 
 class Response(NamedTuple):
@@ -74,37 +80,78 @@ class Scale(NamedTuple):
         return Scale(self.error / response, None if self.null is None else self.null / response)
 
 
+def probes_of(workspace: Workspace, skies: Sequence[TracerSet], band: Array) -> Probes:
+    """What the tests need of each sky's tracers. The skies broadcast against the rows of `band`."""
+    batches: list[list[TracerSet]] = []
+    for tracers in skies:
+        if not batches or not tracers.modelled_like(batches[-1][0]):
+            batches.append([])
+        batches[-1].append(tracers)
+    filled = np.vstack([_inpainted(workspace, batch) for batch in batches])
+    # With no help from theory, each tracer is scaled to the first one's rms.
+    norms = np.linalg.norm(filled[..., 4:], axis=-1, keepdims=True)
+    galaxies = np.mean(filled * (norms[:, :1] / norms), axis=1) * band
+    band = np.broadcast_to(band, galaxies.shape)
+    if skies[0].model is None:
+        return Probes(band, galaxies, filled)
+    isw = band * np.vstack(
+        [sky.reconstruction.from_full_sky(modes[None]) for sky, modes in zip(skies, filled, strict=True)]
+    )
+    expected = band * np.vstack(
+        [batch[0].reconstruction.from_cut_sky(np.array([sky.data for sky in batch])) for batch in batches]
+    )
+    traced = skies[0].reconstruction.traced * workspace.window[: workspace.lmax + 1] ** 2
+    return Probes(
+        band, galaxies, filled, Signal(workspace.smoothed(isw), workspace.smoothed(expected), traced, isw)
+    )
+
+
+def _inpainted(workspace: Workspace, batch: list[TracerSet]) -> Modes:
+    """Each tracer of skies with one model, inpainted on its own mask."""
+    like, data = batch[0], np.array([sky.data for sky in batch])
+    filled = [
+        workspace.methods.inpaint(
+            data[:, index],
+            footprint,
+            like.lmax,
+            like.model.power[index, index] if like.model else None,
+            like.workers,
+        )
+        for index, footprint in enumerate(like.footprints)
+    ]
+    return np.stack(filled, axis=1)
+
+
 def run_tests(
-    calibration: Calibration,
+    workspace: Workspace,
     probes: Probes,
     cmb: list[Skies],
-    resampling: Resampling,
     response: Response | None = None,
-) -> list[list[Detection]]:
+) -> list[list[Tests]]:
     """Test each probe against its own stack of CMB maps. `response`, if given, stands for every probe's."""
     slope_weights = probes.galaxies / np.vecdot(probes.galaxies, probes.galaxies)[:, None]
-    if probes.templates is None:
-        (slope_scales,) = _null_scales(calibration, [slope_weights])
+    if probes.signal is None:
+        (slope_scales,) = _null_scales(workspace, [slope_weights])
     else:
-        templates, variance = probes.templates, mode_variance(calibration)
-        exact = exact_filters(calibration, templates.expected)
-        weights = amplitude_weights(templates.inpainted, variance)
-        own = [exact.weights] if calibration.own_skies else []
-        slope_scales, scales, *own_scales = _null_scales(calibration, [slope_weights, weights], own)
+        signal, variance = probes.signal, workspace.variance
+        exact = exact_filters(workspace, signal.expected)
+        weights = amplitude_weights(signal.inpainted, variance)
+        own = [exact.weights] if workspace.own_skies else []
+        slope_scales, scales, *own_scales = _null_scales(workspace, [slope_weights, weights], own)
         exact_scales = own_scales[0] if own else [Scale(error) for error in exact.error]
 
     detections = []
     for probe, (data, filled) in enumerate(cmb):
         band = probes.band[probe]
         slopes = [slope_scales[probe].outcome(value) for value in np.vecdot(filled, slope_weights[probe])]
-        slopes = _with_bootstrap(slopes, filled, probes.galaxies[probe], band, calibration, resampling)
-        if probes.templates is None:
-            detections.append([Detection(slope) for slope in slopes])
+        slopes = _with_bootstrap(slopes, filled, probes.galaxies[probe], band, workspace)
+        if probes.signal is None:
+            detections.append([Tests(slope) for slope in slopes])
             continue
-        gain = response or measure_response(calibration, probes, probe, scales[probe].null)
-        scale, template = scales[probe].over(gain.amplitude), templates.inpainted[probe]
+        gain = response or measure_response(workspace, probes, probe, scales[probe].null)
+        scale, template = scales[probe].over(gain.amplitude), signal.inpainted[probe]
         amplitudes = [scale.outcome(value) for value in np.vecdot(filled, weights[probe]) / gain.amplitude]
-        amplitudes = _with_bootstrap(amplitudes, filled, template, band, calibration, resampling, whiten=True)
+        amplitudes = _with_bootstrap(amplitudes, filled, template, band, workspace, whiten=True)
         models = [model_comparison(amplitude) for amplitude in amplitudes]
         misfits, exact_values = (
             _misfit(filled, template, band, variance),
@@ -112,7 +159,7 @@ def run_tests(
         )
         detections.append(
             [
-                Detection(
+                Tests(
                     slopes[sky],
                     amplitudes[sky],
                     models[sky],
@@ -125,12 +172,6 @@ def run_tests(
             ]
         )
     return detections
-
-
-def mode_variance(calibration: Calibration) -> Modes:
-    power = calibration.power[: calibration.lmax + 1].copy()
-    power[:2] = np.inf
-    return per_mode(power)
 
 
 def amplitude_weights(template: Modes, variance: Modes) -> Modes:
@@ -153,32 +194,32 @@ def model_comparison(amplitude: Outcome, information: float | None = None) -> Ou
 
 
 def measure_response(
-    calibration: Calibration, probes: Probes, probe: int | slice, null: Array | None = None
+    workspace: Workspace, probes: Probes, probe: int | slice, null: Array | None = None
 ) -> Response:
     """Inpainting shrinks what lies in the gaps, so the raw amplitude of a true signal is below 1.
 
     On a cut sky, a slice of the probes gives their mean response, from one pair of skies each.
     The probe's raw amplitudes on the `null` skies save inpainting those again.
     """
-    assert probes.templates is not None
-    band, variance = probes.band[probe], mode_variance(calibration)
-    template, signal = probes.templates.inpainted[probe], probes.templates.expected[probe]
+    assert probes.signal is not None
+    band, variance = probes.band[probe], workspace.variance
+    template, signal = probes.signal.inpainted[probe], probes.signal.expected[probe]
     weights = amplitude_weights(template, variance)
-    if calibration.footprint.full:
-        seen = calibration.footprint.apply(signal)
-        untraced = np.clip(1 - per_mode(probes.templates.traced) / variance, 0, 1)[band]
+    if workspace.footprint.full:
+        seen = workspace.footprint.apply(signal)
+        untraced = np.clip(1 - per_mode(probes.signal.traced) / variance, 0, 1)[band]
         offset = _misfit(seen, template, band, variance)
         gain = Response(float(weights @ seen), untraced.sum() + offset, 2 * untraced @ untraced + 4 * offset)
     else:
-        traced = probes.templates.traced
+        traced = probes.signal.traced
         amplitudes, misfits = np.hstack(
             [
                 [np.vecdot(skies, weights), _misfit(skies, template, band, variance)]
-                for skies in calibration.with_signal(signal, traced)
+                for skies in workspace.with_signal(signal, traced)
             ]
         )
-        if null is None or calibration.own_skies or len(null) < len(amplitudes):
-            without = calibration.with_signal(0 * signal, 0 * traced)
+        if null is None or workspace.own_skies or len(null) < len(amplitudes):
+            without = workspace.with_signal(0 * signal, 0 * traced)
             null = np.hstack([np.vecdot(skies, weights) for skies in without])
         change = amplitudes - null[: len(amplitudes)]
         gain = Response(float(change.mean()), misfits.mean(), misfits.var(ddof=1))
@@ -188,19 +229,19 @@ def measure_response(
 
 
 def _null_scales(
-    calibration: Calibration, on_filled: list[Modes], on_data: list[Modes] | tuple[()] = ()
+    workspace: Workspace, on_filled: list[Modes], on_data: list[Modes] | tuple[()] = ()
 ) -> list[list[Scale]]:
     """For each set of weights, on inpainted or on masked skies, a scale per probe; all in one pass."""
-    if calibration.analytic:
-        spreads = map(calibration.on_full_sky, on_filled)
-        return [[Scale(error) for error in np.sqrt(calibration.covariance(each, each))] for each in spreads]
-    values = np.empty((len(on_filled) + len(on_data), len(on_filled[0]), calibration.simulations))
+    if workspace.analytic:
+        spreads = map(workspace.on_full_sky, on_filled)
+        return [[Scale(error) for error in np.sqrt(workspace.covariance(each, each))] for each in spreads]
+    values = np.empty((len(on_filled) + len(on_data), len(on_filled[0]), workspace.methods.simulations))
     start = 0
-    for data, filled in calibration.null_skies():
+    for data, filled in workspace.null_skies():
         pairs = [(weights, filled) for weights in on_filled] + [(weights, data) for weights in on_data]
         values[..., start : start + len(data)] = [np.inner(weights, skies) for weights, skies in pairs]
         start += len(data)
-    if not np.ptp(values, axis=-1).all():
+    if (np.ptp(values, axis=-1) <= 1e-12 * np.abs(values).max(axis=-1)).any():
         raise InputError("the null simulations are all the same map; give independent ones")
     return [[Scale(float(null.std(ddof=1)), null) for null in statistic] for statistic in values]
 
@@ -210,24 +251,23 @@ def _with_bootstrap(
     filled: Modes,
     regressor: Modes,
     band: Array,
-    calibration: Calibration,
-    resampling: Resampling,
+    workspace: Workspace,
     *,
     whiten: bool = False,
 ) -> list[Outcome]:
-    if not resampling.resamples:
+    if not workspace.methods.resamples:
         return outcomes
-    variance = mode_variance(calibration)[band]
+    variance = workspace.variance[band]
     scale = variance**-0.5 if whiten else 1.0
     results = [
         wild_bootstrap(
             sky[band] * scale,
             regressor[band] * scale,
-            method=resampling.method,
-            resamples=resampling.resamples,
-            variance=variance * scale**2 if resampling.method == "parametric" else None,
-            rng=stream(calibration.seed, BOOTSTRAP_STREAM),
-            workers=calibration.workers,
+            method=workspace.methods.bootstrap,
+            resamples=workspace.methods.resamples,
+            variance=variance * scale**2 if workspace.methods.bootstrap == "parametric" else None,
+            rng=stream(workspace.methods.seed, BOOTSTRAP_STREAM),
+            workers=workspace.workers,
         )
         for sky in filled
     ]
@@ -245,7 +285,6 @@ def _misfit(filled: Modes, template: Modes, band: Array, variance: Modes) -> Arr
 def _goodness_of_fit(misfit: float, response: Response, modes: int) -> GoodnessOfFit:
     """The tail of a scaled χ² with the mean and variance that K5 has under the model."""
     _, mean, variance = map(float, response)
-    scale = variance / (2 * mean)
     return GoodnessOfFit(
-        float(misfit), mean, variance**0.5, modes, float(chdtrc(mean / scale, misfit / scale))
+        float(misfit), mean, variance**0.5, modes, matched_chi2_pvalue(misfit, mean, variance)
     )

@@ -24,8 +24,8 @@ from isw.harmonics.transforms import analyse, pixel_area, synthesise
 from isw.sky.checks.power import check_cmb_power
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.map_power import check_length, power_in_maps
-from isw.sky.masked_sky import MaskedSky
-from isw.sky.prepare import prepare_cmb, prepare_field
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import observe_cmb, observe_field
 from isw.theory.cmb import checked_cmb_spectrum, resembles_cmb
 from isw.theory.spectra import Spectra
 
@@ -125,17 +125,19 @@ def constrained_realisations(
     return fill_gaps(sky, spectrum, count=count, rng=rng, check=check, workers=workers, **options)
 
 
-def prepare_gaps(cmb: MapsLike, mask: MapLike | None, cl: Any, **masking: Any) -> tuple[MaskedSky, Spectrum]:
+def prepare_gaps(
+    cmb: MapsLike, mask: MapLike | None, cl: Any, **masking: Any
+) -> tuple[ObservedSky, Spectrum]:
     if cl is None:
         raise InputError("cl is missing; give the sky's spectrum, such as isw.cmb_spectrum() (--cl FILE)")
     spectrum = cl.tt if isinstance(cl, Spectra) else checked_cmb_spectrum(cl)
     if resembles_cmb(spectrum):
-        return prepare_cmb(cmb, mask, mask_name="mask", **masking), spectrum
-    return prepare_field(cmb, mask, name="cmb", **masking), spectrum
+        return observe_cmb(cmb, mask, mask_name="mask", **masking), spectrum
+    return observe_field(cmb, mask, name="cmb", **masking), spectrum
 
 
 def fill_gaps(
-    sky: MaskedSky,
+    sky: ObservedSky,
     cl: Spectrum,
     *,
     count: int | None,
@@ -181,7 +183,7 @@ def fill_gaps(
 class Gaps:
     """`data` is A M y without the monopole and dipole, which are `fitted`. `deviation` is √C_l by mode."""
 
-    sky: MaskedSky
+    sky: ObservedSky
     solver: WienerSolver
     data: Modes
     fitted: Modes
@@ -191,7 +193,7 @@ class Gaps:
     @classmethod
     def of(
         cls,
-        sky: MaskedSky,
+        sky: ObservedSky,
         cl: Spectrum,
         lmax: int,
         noise: float,

@@ -1,7 +1,8 @@
 """Sparse inpainting of HEALPix maps."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ from isw._base.limits import MAX_ITERATIONS, MAX_LMAX
 from isw._base.progress import Advance, task
 from isw._base.types import Array, FilePath, Mask, Modes, Spectrum
 from isw._base.workers import worker_count
-from isw.filling.footprints import Footprints, group_by_footprint
 from isw.filling.sparse import inpaint_modes, sparsity_weights
 from isw.filling.threshold import RULES
 from isw.harmonics.masked.dipoles import DipoleFit
@@ -21,13 +21,42 @@ from isw.harmonics.masked.jobs import product_seconds, share_skies
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import alm_from_modes, modes_from_alm
 from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, alm_to_maps
-from isw.sky.inputs import MapLike, MapsLike
+from isw.sky.checks.geometry import check_map
+from isw.sky.inputs import MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all
+from isw.sky.masks import kept_pixels
+from isw.sky.skymap import SkyMap
 from isw.theory.cmb import read_cmb_spectrum, spectrum_array
 from isw.theory.spectra import Spectra
 
 SECONDS_PER_PIXEL = 2e-8
 WIDEST_SPECTRUM = 1e100
 """The largest ratio of two C_l for which the weights and levels fit in float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class MapGroups:
+    """A stack, grouped by which pixels its maps lack, so that no map loses another's pixels.
+
+    Iterating gives each group's observed pixels, with the indices of the `maps` that have them.
+    """
+
+    maps: list[Array]
+    kept: Mask
+    groups: list[list[int]]
+    like: SkyMap
+    """The first map, for its nside and frame."""
+    unit: str | None
+    """None unless all the maps state the same."""
+    stack: bool
+    notes: list[str]
+
+    def __iter__(self) -> Iterator[tuple[Mask, list[int]]]:
+        for members in self.groups:
+            yield self.kept & ~np.isnan(self.maps[members[0]]), members
+
+    @property
+    def missing_fraction(self) -> float:
+        return 1 - float(sum(observed.mean() * len(members) for observed, members in self)) / len(self.maps)
 
 
 def inpaint(
@@ -82,13 +111,13 @@ def inpaint(
     An inpainted map has too little power inside the mask, so full-sky error formulas do not hold for it.
     `isw.detect` calibrates its tests on null skies that are inpainted in the same way.
     """
-    footprints = group_by_footprint(maps, mask, mask_threshold=mask_threshold, check=check)
+    groups = grouped_by_gaps(maps, mask, mask_threshold=mask_threshold, check=check)
     options: dict[str, Any] = {"iterations": iterations, "threshold": threshold, "flat_weights": flat_weights}
-    return inpaint_footprints(footprints, lmax=lmax, cl=cl, dtype=dtype, workers=workers, **options)
+    return inpaint_groups(groups, lmax=lmax, cl=cl, dtype=dtype, workers=workers, **options)
 
 
-def inpaint_footprints(
-    footprints: Footprints,
+def inpaint_groups(
+    groups: MapGroups,
     *,
     lmax: int | None,
     cl: Any,
@@ -99,7 +128,7 @@ def inpaint_footprints(
     workers: int | None,
 ) -> Array:
     """`inpaint` on maps that are already read."""
-    nside = footprints.like.nside
+    nside = groups.like.nside
     lmax = resolved_lmax(min(2 * nside, MAX_LMAX) if lmax is None else lmax, nside, most=3 * nside - 1)
     recipe = {
         "weights": sparsity_weights(lmax, _checked_spectrum(cl, lmax, flat_weights), flat_weights),
@@ -107,12 +136,12 @@ def inpaint_footprints(
         "threshold": one_of("threshold", threshold, RULES),
     }
     threads = worker_count(workers)
-    filled = np.zeros((len(footprints.maps), 12 * nside**2), checked_dtype(dtype))
+    filled = np.zeros((len(groups.maps), 12 * nside**2), checked_dtype(dtype))
     with task("Inpainting", len(filled)) as advance:
-        for observed, members in footprints:
-            maps, outputs = ([stack[index] for index in members] for stack in (footprints.maps, filled))
+        for observed, members in groups:
+            maps, outputs = ([stack[index] for index in members] for stack in (groups.maps, filled))
             _fill(maps, observed, outputs, lmax, recipe, threads, advance)
-    return filled if footprints.stack else filled[0]
+    return filled if groups.stack else filled[0]
 
 
 def _fill(
@@ -183,3 +212,32 @@ def checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         if allowed == dtype:
             return allowed
     raise InputError(f"dtype={dtype!r} is not supported; use np.float32 or np.float64")
+
+
+def grouped_by_gaps(maps: MapsLike, mask: MapLike | None, *, mask_threshold: float, check: bool) -> MapGroups:
+    loaded = load_all(maps, "maps")
+    like = loaded[0].skymap
+    kept, notes = kept_pixels(mask, "mask", like, mask_threshold, check=check)
+    rows: list[Array] = []
+    groups: dict[bytes, list[int]] = {}
+    for skymap, label, *_ in loaded:
+        notes += assumption_notes(skymap, label)
+        if check and skymap.check:
+            notes += check_map(skymap.values, skymap.frame, label, kept)
+        for index, row in enumerate(np.atleast_2d(skymap.values)):
+            which = f"row {index} of {label}" if skymap.values.ndim == 2 else str(label)
+            groups.setdefault(_own_gaps(row, kept, which), []).append(len(rows))
+            rows.append(row)
+    stack = is_list_of_maps(maps) or like.values.ndim == 2
+    unit = like.unit if all(item.skymap.unit == like.unit for item in loaded) else None
+    return MapGroups(rows, kept, list(groups.values()), like, unit, stack, notes)
+
+
+def _own_gaps(sky: Array, kept: Mask, name: str) -> bytes:
+    """The kept pixels that this map lacks, as a key that is empty if there are none."""
+    if not np.isnan(sky.min()):
+        return b""
+    gaps = np.isnan(sky) & kept
+    if np.array_equal(gaps, kept):
+        raise InputError(f"{name} is empty: it is NaN or UNSEEN on every pixel that is not masked")
+    return np.packbits(gaps).tobytes() if gaps.any() else b""

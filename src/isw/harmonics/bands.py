@@ -5,9 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from isw._base.arguments import resolved_lmax, whole_number
+from isw._base.errors import InputError
+from isw._base.limits import MAX_DETECTION_LMAX
 from isw._base.types import Array
 from isw.harmonics.modes import per_mode
 from isw.harmonics.windows import LATTICE_PER_NSIDE
+
+DEFAULT_LMAX = 100
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,24 @@ class Band:
     @property
     def modes(self) -> slice:
         return slice(self.lmin**2, (self.lmax + 1) ** 2)
+
+
+def bands_of(ranges: Sequence[tuple[int, int | None]], nside: int) -> list[Band]:
+    """`nside` is that of the coarsest map."""
+    if not len(ranges) or np.array(ranges, dtype=object).shape[1:] != (2,):
+        raise InputError(f"ranges={ranges!r} is not a list of pairs; use for example [(2, 50), (3, 100)]")
+    bands = []
+    for lmin, lmax in ranges:
+        top = resolved_lmax(min(DEFAULT_LMAX, 2 * nside) if lmax is None else lmax, nside)
+        whole_number("lmax", top, least=2, most=MAX_DETECTION_LMAX)
+        if whole_number("lmin", lmin, least=2) > top:
+            raise InputError(f"lmin={lmin} is above lmax={top}; lower it")
+        bands.append(Band(int(lmin), top))
+    return bands
+
+
+def spanning(bands: Sequence[Band]) -> Band:
+    return Band(min(band.lmin for band in bands), max(band.lmax for band in bands))
 
 
 def selections(bands: Sequence[Band], lmax: int) -> Array:

@@ -20,11 +20,12 @@ from isw.harmonics.windows import pixel_window
 from isw.multipoles.coarse import WORKING_FACTOR, Coarsening, working_sums
 from isw.multipoles.likelihood import Background, fit_multipoles, fit_whole_sky, mode_positions
 from isw.multipoles.posterior import Posterior
-from isw.multipoles.templates import Template, named_templates
+from isw.multipoles.templates import chain_templates
 from isw.sky.frames import frame_rotation
 from isw.sky.inputs import MapLike, MapsLike, load_one
-from isw.sky.masked_sky import MaskedSky
-from isw.sky.prepare import prepare_cmb
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import observe_cmb
+from isw.sky.templates import Template
 from isw.sky.units import MICROKELVIN
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum, continued
 
@@ -93,9 +94,9 @@ def multipole_posterior(
     nside = whole_number("nside", nside, least=4, most=1024)
     smoothing = real_number("smoothing_arcmin", smoothing_arcmin, least=0, most=1200)
     floor = real_number("noise_floor", noise_floor, least=0, most=1e6)
-    ells, templates = _checked_ells(ells), named_templates(templates)
+    ells, templates = _checked_ells(ells), chain_templates(templates)
     spectrum = cmb_spectrum() if cl is None else checked_cmb_spectrum(cl)
-    sky = prepare_cmb(
+    sky = observe_cmb(
         cmb,
         mask,
         templates=[template.map for template in templates],
@@ -109,7 +110,7 @@ def multipole_posterior(
     _check_resolution(sky, nside, ells, spectrum)
 
     working = min(sky.nside, WORKING_FACTOR * nside)
-    maps = [_noise_variance(noise, sky), *sky.templates, *np.atleast_2d(sky.values)]
+    maps = [_noise_variance(noise, sky), *sky.template_maps, *np.atleast_2d(sky.values)]
     sums = working_sums(sky.observed, maps, working, threads)
     coarsening = Coarsening(sums[0], (sky.nside / working) ** 2, nside, smoothing, threads)
     _check_pixels(int(np.count_nonzero(coarsening.kept)), nside, mode_count(max(ells)) + len(templates))
@@ -181,7 +182,7 @@ def _checked_ells(ells: Any) -> tuple[int, ...]:
     return tuple(checked)
 
 
-def _check_resolution(sky: MaskedSky, nside: int, ells: tuple[int, ...], spectrum: Spectrum) -> None:
+def _check_resolution(sky: ObservedSky, nside: int, ells: tuple[int, ...], spectrum: Spectrum) -> None:
     if sky.sky_fraction < LEAST_SKY:
         raise InputError(
             f"mask leaves too little sky, {sky.sky_fraction:.1%}: the fit needs at least {LEAST_SKY:.0%}"
@@ -206,10 +207,10 @@ def _check_pixels(pixels: int, nside: int, unknowns: int) -> None:
         )
 
 
-def _noise_variance(noise: Any, sky: MaskedSky) -> Array:
+def _noise_variance(noise: Any, sky: ObservedSky) -> Array:
     if isinstance(noise, Real):
         return np.broadcast_to(real_number("noise", noise, least=0, most=1e9) ** 2, sky.observed.shape)
-    rms, label, _ = load_one(noise, "noise")
+    rms, label, *_ = load_one(noise, "noise")
     if nside_of(rms.values) != sky.nside or (rms.frame != sky.frame and "frame" not in rms.assumed):
         raise InputError(
             f"{label} is {rms.frame} at nside {rms.nside}; give the rms of each pixel of cmb, "
@@ -230,7 +231,7 @@ def _to_galactic(frame: str, ells: tuple[int, ...], amplitudes: int) -> Array:
     return turn
 
 
-def _notes(sky: MaskedSky, nside: int, smoothing: float, lmax: int, spectrum: str) -> list[str]:
+def _notes(sky: ObservedSky, nside: int, smoothing: float, lmax: int, spectrum: str) -> list[str]:
     beam = f"a {sky.fwhm_arcmin:g}′ beam" if sky.fwhm_arcmin else "no beam"
     smoothed = f"smoothed by {smoothing:g}′ and " if smoothing else ""
     return [

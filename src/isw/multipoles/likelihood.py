@@ -21,7 +21,7 @@ from isw.harmonics.modes import gaussian_modes, mode_count, per_mode
 from isw.harmonics.transforms import analyse, nside_of, pixel_area, synthesise
 from isw.harmonics.windows import pixel_window
 from isw.multipoles.coarse import Coarsening
-from isw.multipoles.templates import Template
+from isw.sky.templates import Template
 
 SHAPE_SKIES = 24
 PANEL = 256

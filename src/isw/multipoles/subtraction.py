@@ -8,11 +8,11 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Modes, Spectrum
-from isw.detection.isw_field import IswField
 from isw.harmonics.modes import lmax_of, mode_count, with_length, with_lmax
 from isw.harmonics.transforms import rotate
 from isw.multipoles.posterior import Posterior
 from isw.sky.frames import frame_rotation
+from isw.tracers.isw_field import IswField
 
 SUBTRACTED = ", ISW subtracted"
 """What is added to a treatment's name."""

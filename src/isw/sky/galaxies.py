@@ -1,5 +1,7 @@
 """From galaxy counts, with their completeness or randoms, to an overdensity."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from isw._base.errors import InputError
@@ -8,25 +10,27 @@ from isw._base.workers import slices
 from isw.harmonics.transforms import pixel_area
 from isw.sky.checks.geometry import check_blanks, check_map, check_overdensity
 from isw.sky.inputs import Loaded, MapLike, assumption_notes, load_one
-from isw.sky.masked_sky import MaskedSky
 from isw.sky.masks import regridding_notes
-from isw.sky.prepare import masked_sky, observed_pixels, selected
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import is_private, observe_field, within
 from isw.sky.resampling import BLOCK, resample
+from isw.sky.templates import TemplatesLike
 
 LEAST_COMPLETENESS = 0.1
 """Pixels below this share of the typical completeness are dropped: correcting them gives mostly noise."""
 FEW_RANDOMS = 10
 
 
-def prepare_galaxies(
+def observe_galaxies(
     galaxies: MapLike,
     mask: MapLike | None = None,
     *,
     completeness: MapLike | None = None,
     randoms: MapLike | None = None,
+    templates: TemplatesLike = (),
     mask_threshold: float = 0.9,
     check: bool = True,
-) -> MaskedSky:
+) -> ObservedSky:
     """One galaxy map as an overdensity.
 
     A map with no negative observed value is counts, or proportional to them. Counts N with a completeness
@@ -34,35 +38,49 @@ def prepare_galaxies(
     """
     if completeness is not None and randoms is not None:
         raise InputError("completeness and randoms both describe the selection; give only one of them")
-    loaded = load_one(galaxies, "galaxies")
-    observed, notes = observed_pixels([loaded], mask, "galaxies_mask", mask_threshold, check=check)
-    check = check and loaded.skymap.check
-    selection, selection_noise = None, 0.0
-    if completeness is not None or randoms is not None:
-        name, given = ("completeness", completeness) if randoms is None else ("randoms", randoms)
-        selection, observed, selection_noise = _selection(
-            load_one(given, name), loaded, observed, notes, check
-        )
+    field = observe_field(
+        galaxies,
+        mask,
+        templates=templates,
+        mask_threshold=mask_threshold,
+        check=check,
+        name="galaxies",
+        mask_name="galaxies_mask",
+    )
+    if field.values.ndim != 1:
+        raise InputError(f"{field.label} has shape {field.values.shape}; give one map, not a stack")
+    owned = is_private(field, galaxies)
+    if completeness is None and randoms is None:
+        return field.converted("overdensity", lambda: _overdensity(field, None, owned))
+    selection = load_one(completeness, "completeness") if randoms is None else load_one(randoms, "randoms")
+    return replace(_overdensity(field, selection, owned), kind="overdensity")
 
-    values = selected([loaded], observed, stack=False, writable=True)
+
+def _overdensity(sky: ObservedSky, given: Loaded | None, owned: bool) -> ObservedSky:
+    label, notes, selection, selection_noise = sky.label, list(sky.notes), None, 0.0
+    if given is not None:
+        selection, usable, selection_noise = _selection(given, sky, notes)
+        sky, owned = within(sky, usable), True
+    values, observed = sky.values, sky.observed
     if values.min() < 0:
         if selection is not None:
             raise InputError(
-                f"{loaded.label} has negative values, so it is an overdensity; completeness and randoms "
+                f"{label} has negative values, so it is an overdensity; completeness and randoms "
                 "correct counts. Give the counts, or leave the correction out"
             )
-        if check:
-            notes += check_overdensity(values, observed, loaded.label)
+        if sky.check:
+            notes += check_overdensity(values, observed, label)
         notes.append("The galaxy map has negative values, so it was taken as an overdensity.")
-        return masked_sky(loaded, values, observed, notes)
+        return replace(sky, notes=tuple(notes))
 
+    values = values if owned else values.copy()
     pixels = int(np.count_nonzero(observed))
     mean = float(values.sum(dtype=np.float64)) / pixels
     if mean == 0:
-        raise InputError(f"{loaded.label} is empty: it is zero on every observed pixel")
+        raise InputError(f"{label} is empty: it is zero on every observed pixel")
     whole = _are_whole_counts(values)
-    if check:
-        notes += check_blanks(values, observed, 0, loaded.label, whole_counts=whole)
+    if sky.check:
+        notes += check_blanks(values, observed, 0, label, whole_counts=whole)
     noise = 1 / mean
     if selection is not None:
         np.divide(values, selection, out=values, where=observed)
@@ -75,8 +93,8 @@ def prepare_galaxies(
         notes.append(
             "It has no negative values, so it was divided by that mean; an overdensity must average 0."
         )
-    shot_noise = noise * pixel_area(loaded.skymap.nside)
-    return masked_sky(loaded, values, observed, notes, shot_noise=shot_noise, whole_counts=whole)
+    shot_noise = noise * pixel_area(sky.nside)
+    return replace(sky, values=values, notes=tuple(notes), shot_noise=shot_noise, whole_counts=whole)
 
 
 def _are_whole_counts(values: Array) -> bool:
@@ -90,14 +108,12 @@ def _are_whole_counts(values: Array) -> bool:
     return bool(factor == 1)
 
 
-def _selection(
-    given: Loaded, galaxies: Loaded, observed: Mask, notes: list[str], check: bool
-) -> tuple[Array, Mask, float]:
+def _selection(given: Loaded, target: ObservedSky, notes: list[str]) -> tuple[Array, Mask, float]:
     """The selection with a mean of 1, the pixels that it leaves, and 1 / (randoms per pixel)."""
-    skymap, label, _ = given
-    target = galaxies.skymap
+    skymap, label, *_ = given
+    observed = target.observed
     notes += assumption_notes(skymap, label)
-    if check and skymap.check:
+    if target.check and skymap.check:
         notes += check_map(skymap.values, skymap.frame, label)
     notes += regridding_notes(label, skymap.nside, skymap.frame, target.nside, target.frame)
     weights = np.where(

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,9 +13,10 @@ from isw._base.types import Array, FilePath
 from isw.sky.files.catalogue import Catalogue
 from isw.sky.files.maps import MapFile
 from isw.sky.labels import Label
+from isw.sky.observed import ObservedSky
 from isw.sky.skymap import SkyMap
 
-MapLike: TypeAlias = SkyMap | Catalogue | MapFile | FilePath | Array
+MapLike: TypeAlias = ObservedSky | SkyMap | Catalogue | MapFile | FilePath | Array
 """A bare array is RING, Galactic and, if it is a CMB map, in µK, with no beam."""
 MapsLike: TypeAlias = MapLike | Sequence[MapLike]
 
@@ -24,6 +26,7 @@ class Loaded(NamedTuple):
     label: Label
     owned: bool
     """Whether the values belong to no caller, and so may be overwritten."""
+    bare: bool = False
 
 
 def option_for(name: str) -> str:
@@ -41,7 +44,7 @@ def assumption_notes(skymap: SkyMap, label: Label) -> list[str]:
     ]
 
 
-def load(given: Any, name: str, *, bare_unit: str | None = None) -> Loaded:
+def load(given: Any, name: str) -> Loaded:
     """`name` is the Python argument that `given` arrived as."""
     option = option_for(name)
     if isinstance(given, str | os.PathLike):
@@ -53,8 +56,23 @@ def load(given: Any, name: str, *, bare_unit: str | None = None) -> Loaded:
         given = given.counts
     if isinstance(given, SkyMap):
         return Loaded(given, Label(name, option, given.source, given.nested_source), owned=False)
-    skymap = SkyMap(given, unit=getattr(given, "unit", None) or bare_unit, source=name)
-    return Loaded(skymap, Label(name, option), owned=False)
+    if isinstance(given, ObservedSky):
+        return _with_gaps(given, name)
+    return Loaded(SkyMap(given, source=name), Label(name, option), owned=False, bare=True)
+
+
+def _with_gaps(sky: ObservedSky, name: str) -> Loaded:
+    kept = {key: getattr(sky, key) for key in ("frame", "unit", "fwhm_arcmin", "pixel_window", "check")}
+    skymap = SkyMap(np.where(sky.observed, sky.values, np.nan), notes=sky.notes, **kept)
+    label = dataclasses.replace(sky.label, name=name, option=option_for(name))
+    return Loaded(skymap, label, owned=True, bare=all(origin.bare for origin in sky.origins))
+
+
+def file_name(given: Any) -> str:
+    """The name of a map's file, or nothing."""
+    source = given.label if isinstance(given, ObservedSky) else given
+    path = source if isinstance(source, str | os.PathLike) else getattr(source, "path", None)
+    return Path(path or getattr(source, "source", None) or "").name
 
 
 def load_one(given: Any, name: str) -> Loaded:
@@ -82,11 +100,11 @@ def each_map(given: Any) -> list[Any]:
     return [] if given is None or (isinstance(given, list | tuple) and not given) else [given]
 
 
-def load_all(given: Any, name: str, *, bare_unit: str | None = None) -> list[Loaded]:
+def load_all(given: Any, name: str) -> list[Loaded]:
     """One entry for a map or an array of maps, or one for each item of a list, all on the same grid."""
     if not is_list_of_maps(given):
-        return [load(given, name, bare_unit=bare_unit)]
-    maps = [load(item, f"{name}[{index}]", bare_unit=bare_unit) for index, item in enumerate(given)]
+        return [load(given, name)]
+    maps = [load(item, f"{name}[{index}]") for index, item in enumerate(given)]
     for other in maps[1:]:
         for setting in ("nside", "frame", "fwhm_arcmin", "pixel_window"):
             expected, found = getattr(maps[0].skymap, setting), getattr(other.skymap, setting)

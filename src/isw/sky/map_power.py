@@ -6,10 +6,10 @@ from isw._base.errors import InputError
 from isw._base.types import Spectrum
 from isw.harmonics.modes import with_length
 from isw.harmonics.windows import aliased_power, gaussian_beam
-from isw.sky.masked_sky import MaskedSky
+from isw.sky.observed import SkyView
 
 
-def power_in_maps(cl: Spectrum, first: MaskedSky, second: MaskedSky, lmax: int) -> Spectrum:
+def power_in_maps(cl: Spectrum, first: SkyView, second: SkyView, lmax: int) -> Spectrum:
     """The spectrum that two maps show of a true spectrum `cl`: smoothed, plus what their pixels alias.
 
     Maps with no pixel window come from a synthesis near their own band limit, so the rest of `cl` is not in

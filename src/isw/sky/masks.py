@@ -9,6 +9,7 @@ from isw.harmonics.transforms import nside_of
 from isw.sky.checks.geometry import check_map, check_mask, has_plane
 from isw.sky.inputs import MapLike, assumption_notes, load_one, option_for
 from isw.sky.labels import Label
+from isw.sky.observed import SkyView
 from isw.sky.resampling import resample
 from isw.sky.skymap import SkyMap, nside_for
 
@@ -39,7 +40,7 @@ def extinction_mask(ebv: MapLike, *, limit: float = 0.05, coefficient: float = 0
     """
     limit = real_number("limit", limit, least=0)
     coefficient = real_number("coefficient", coefficient, least=1e-6)
-    reddening, label, _ = load_one(ebv, "ebv")
+    reddening, label, *_ = load_one(ebv, "ebv")
     if reddening.check:
         check_map(reddening.values, reddening.frame, label)
     kept = reddening.values < limit / coefficient
@@ -49,12 +50,12 @@ def extinction_mask(ebv: MapLike, *, limit: float = 0.05, coefficient: float = 0
 
 
 def kept_pixels(
-    mask: MapLike | None, name: str, target: SkyMap, threshold: float, *, check: bool
+    mask: MapLike | None, name: str, target: SkyMap | SkyView, threshold: float, *, check: bool
 ) -> tuple[Mask, list[str]]:
     """The pixels of `target` that `mask` keeps, and notes on how they were found."""
     threshold = real_number("mask_threshold", threshold, least=2 * ROUNDING, most=1)
     if mask is None:
-        return np.ones(target.values.shape[-1], bool), []
+        return np.ones(12 * target.nside**2, bool), []
     weights, frame, label, notes = _checked_weights(mask, name, target, check=check)
     regridded = regridding_notes(label, nside_of(weights), frame, target.nside, target.frame)
     notes += regridded
@@ -78,7 +79,7 @@ def regridding_notes(label: Label, nside: int, frame: str, target_nside: int, ta
 
 
 def _checked_weights(
-    mask: MapLike, name: str, target: SkyMap, *, check: bool
+    mask: MapLike, name: str, target: SkyMap | SkyView, *, check: bool
 ) -> tuple[Array, str, Label, list[str]]:
     """The mask on its own grid, with its frame, its label and notes."""
     if (
@@ -91,7 +92,7 @@ def _checked_weights(
         nside_for(mask.size, name)
         kept, label = np.ascontiguousarray(mask).view(bool), Label(name, option_for(name))
         return kept, "galactic", label, check_mask(kept, "galactic", label) if check else []
-    skymap, label, _ = load_one(mask, name)
+    skymap, label, *_ = load_one(mask, name)
     weights, notes = _weights(skymap.values, label), assumption_notes(skymap, label)
     if check and skymap.check:
         mostly = weights if weights.dtype == bool else weights > 0.5

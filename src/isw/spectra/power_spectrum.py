@@ -13,18 +13,18 @@ from isw._base.results import Result
 from isw._base.streams import root_seed
 from isw._base.types import Array, Seed
 from isw._base.workers import worker_count
-from isw.detection.analysis import tracer_sky
-from isw.detection.tracers import Tracer
 from isw.harmonics.bands import Band
 from isw.harmonics.masked.coupling import Coupling
 from isw.harmonics.modes import cross_power, lmax_of, with_length
 from isw.sky.files.catalogue import Catalogue
 from isw.sky.inputs import MapLike, MapsLike
-from isw.sky.masked_sky import MaskedSky
-from isw.sky.prepare import prepare_field, template_on
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import observe_field
+from isw.sky.templates import template_on
 from isw.spectra.binnings import master, membership, multipole_edges
 from isw.spectra.errors import common_power, gaussian_covariance, simulated_covariance, smoothed
 from isw.spectra.weighted_maps import WeightedMaps, weighted_maps
+from isw.tracers.tracer import Tracer
 
 FAINTEST_WINDOW = 1e-8
 LEAKING_MULTIPOLES = 768
@@ -151,7 +151,7 @@ def power_spectrum(
     options: dict[str, Any] = {"lmax": top, "frame": skies[0].frame, "remove_dipole": remove_dipole}
     given = weights, weights if second_weights is None else second_weights
     for sky, weight, name in zip(skies, given, ("first", "second"), strict=False):
-        on_pixels = None if weight is None else template_on(weight, sky, name="weights", check=check)
+        on_pixels = None if weight is None else template_on(weight, sky, name="weights", check=check)[0]
         sides.append(
             weighted_maps(sky, on_pixels, name, workers=threads, like=next(iter(sides), None), **options)
         )
@@ -221,16 +221,14 @@ def _decoupled(coupling: Coupling, window: Array, edges: Array, sky_fraction: fl
     return binning, response
 
 
-def _prepared(given: Any, mask: MapLike | None, name: str, **masking: Any) -> MaskedSky:
+def _prepared(given: Any, mask: MapLike | None, name: str, **masking: Any) -> ObservedSky:
     given = Tracer(given) if isinstance(given, Catalogue) else given
     if isinstance(given, Tracer):
-        return tracer_sky(
-            given if given.mask is not None else replace(given, mask=mask), several=False, **masking
-        )
-    return prepare_field(given, mask, name=name, **masking)
+        return (given if given.mask is not None else replace(given, mask=mask)).observed(**masking).sky
+    return observe_field(given, mask, name=name, **masking)
 
 
-def _noise_level(noise: Any, alone: Any, sky: MaskedSky) -> float:
+def _noise_level(noise: Any, alone: Any, sky: ObservedSky) -> float:
     """`alone` is the map, if the spectrum is its auto spectrum."""
     if noise is None and isinstance(alone, Tracer):
         noise = alone.shot_noise

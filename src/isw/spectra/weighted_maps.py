@@ -7,14 +7,13 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes
 from isw._base.workers import slices
-from isw.detection.analysis import FEWEST_PIXELS
 from isw.harmonics.masked.coupling import ProjectedMask
 from isw.harmonics.masked.dipoles import DipoleFit
 from isw.harmonics.masked.footprint import PIXELS_AT_ONCE
 from isw.harmonics.modes import mode_count
 from isw.harmonics.transforms import analyse, rotate
 from isw.sky.frames import frame_rotation
-from isw.sky.masked_sky import MaskedSky
+from isw.sky.observed import FEWEST_PIXELS, ObservedSky
 from isw.sky.resampling import resample
 
 
@@ -22,7 +21,7 @@ from isw.sky.resampling import resample
 class WeightedMaps:
     """A stack of maps y on pixels of weight w. `data` holds A w y, less any fitted monopole and dipole."""
 
-    sky: MaskedSky
+    sky: ObservedSky
     weights: Array
     mask: ProjectedMask
     data: Modes
@@ -34,7 +33,7 @@ class WeightedMaps:
 
 
 def weighted_maps(
-    sky: MaskedSky,
+    sky: ObservedSky,
     weights: Array | None,
     name: str,
     *,

@@ -15,7 +15,7 @@ from isw.harmonics.modes import lmax_of
 from isw.harmonics.transforms import synthesise
 from isw.report.plots import sphere, style
 from isw.sky.inputs import MapLike
-from isw.sky.prepare import prepare_field
+from isw.sky.observing import observe_field
 from isw.sky.resampling import values_at
 
 DRAWN_NSIDE = 128
@@ -45,7 +45,7 @@ def sky_map(
         The colour scale. By default it is centred on 0 if the map has both signs.
     ax : matplotlib.axes.Axes, optional
     """
-    field = prepare_field(sky, mask, check=False, name="sky")
+    field = observe_field(sky, mask, check=False, name="sky")
     if field.values.ndim > 1:
         raise InputError(f"sky has shape {field.values.shape}; give one map, not a stack")
     figure, (panel,) = style.panels(1, height=4.2, ax=ax)

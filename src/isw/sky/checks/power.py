@@ -7,7 +7,7 @@ from isw._base.types import Array, Modes, Spectrum
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, multiplicity, with_lmax
 from isw.harmonics.windows import gaussian_beam
-from isw.sky.masked_sky import MaskedSky
+from isw.sky.observed import ObservedSky
 
 TOLERATED_FRACTION = 0.25
 TOLERATED_SIGMA = 5
@@ -23,7 +23,7 @@ def check_cmb_power(
     data: Modes,
     power: Spectrum,
     footprint: Footprint,
-    sky: MaskedSky,
+    sky: ObservedSky,
     lmax: int,
     names: list[str],
     option: str = "--cmb",
@@ -70,7 +70,7 @@ def own_power(data: Modes, footprint: Footprint) -> Array:
 
 
 def _likely_cause(
-    measured: Spectrum, ratio: float, response: Array, weights: Array, sky: MaskedSky, option: str
+    measured: Spectrum, ratio: float, response: Array, weights: Array, sky: ObservedSky, option: str
 ) -> str:
     for factor, slip in UNIT_SLIPS.items():
         if 0.1 < ratio / factor < 10:

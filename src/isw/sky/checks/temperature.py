@@ -5,8 +5,8 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask
+from isw.harmonics.transforms import nside_of
 from isw.sky.labels import Label
-from isw.sky.skymap import SkyMap
 from isw.sky.units import MICROKELVIN
 
 # The CMB's rms is 30 to 110 µK, by resolution. A slip of unit moves it a thousandfold, outside these bounds.
@@ -18,10 +18,9 @@ SMALL_FOOTPRINT = 0.1
 
 
 def temperature_unit(
-    skymap: SkyMap, observed: Mask, label: Label, templates: list[Array], *, check: bool
+    maps: Array, stated: str | None, observed: Mask, label: Label, templates: list[Array], *, check: bool
 ) -> tuple[str, list[str]]:
     """The stated unit if the rms allows it, or else the one that the rms implies, with a note."""
-    stated = skymap.unit
     if stated is not None and stated not in MICROKELVIN:
         raise InputError(
             f"{label} is in {stated!r}, but a CMB map must be in thermodynamic K, mK or µK. Convert it or, "
@@ -30,7 +29,7 @@ def temperature_unit(
     if stated is not None and not check:
         return stated, []
 
-    rms, plain_rms = _fluctuations(skymap, observed, templates)
+    rms, plain_rms = _fluctuations(maps, observed, templates)
     # Over a small footprint a fitted dipole can absorb a smooth map, which then seems to be in a larger unit.
     upper = (
         np.maximum(rms, plain_rms) if np.count_nonzero(observed) < SMALL_FOOTPRINT * observed.size else rms
@@ -71,12 +70,12 @@ def _implied_unit(rms: float) -> str | None:
     return None
 
 
-def _fluctuations(skymap: SkyMap, observed: Mask, templates: list[Array]) -> tuple[Array, Array]:
+def _fluctuations(maps: Array, observed: Mask, templates: list[Array]) -> tuple[Array, Array]:
     """Each map's rms on a sample of the footprint: less a fitted dipole and templates, and as it stands."""
     pixels = _spread_over(observed)
-    sample = np.atleast_2d(skymap.values)[:, pixels].T.astype(np.float64)
+    sample = maps[:, pixels].T.astype(np.float64)
     sample -= sample.mean(axis=0)
-    directions = ducc0.healpix.Healpix_Base(skymap.nside, "RING").pix2vec(pixels)
+    directions = ducc0.healpix.Healpix_Base(nside_of(maps), "RING").pix2vec(pixels)
     design = np.column_stack([directions, *(template[pixels] for template in templates)])
     design -= design.mean(axis=0)
     design /= np.linalg.norm(design, axis=0) + 1e-300

@@ -1,31 +1,30 @@
 """The minimum-variance ISW field of one or more tracers, with its uncertainty."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from isw._base import progress
 from isw._base.arguments import whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_FIELD_DRAWS, MAX_NSIDE
-from isw._base.streams import root_seed, stream
+from isw._base.streams import root_seed
 from isw._base.types import Array, Modes, Seed, Spectrum
-from isw._base.workers import in_threads, serial_blas, slices, worker_count
-from isw.detection.analysis import Observing, observe_tracers, tracer_sky
-from isw.detection.assumptions import theory_assumptions
-from isw.detection.reconstruction import Reconstruction
-from isw.detection.request import bands_of, named_templates, settled_theory, tracers_of
-from isw.detection.tracers import Tracer
+from isw._base.workers import serial_blas, worker_count
+from isw.harmonics.bands import bands_of
+from isw.harmonics.gaussian import in_batches, unit_normals
 from isw.harmonics.modes import lmax_of, multiplicity, per_mode, with_length
 from isw.harmonics.transforms import synthesise
 from isw.harmonics.windows import pixel_window
 from isw.sky.frames import frame_name
-from isw.sky.inputs import MapLike, MapsLike
+from isw.sky.inputs import MapLike
+from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cosmology import CosmologyLike
 from isw.theory.curves import CurveLike
 from isw.theory.spectra import Spectra, covariance_root
+from isw.tracers.model import fit_tracers
+from isw.tracers.reconstruction import Reconstruction
+from isw.tracers.tracer import TracersLike, observe_tracers, theory_of, tracers_of
 
 BATCH = 16
 
@@ -75,14 +74,14 @@ class IswField:
 
 @serial_blas()
 def reconstruct_isw(
-    galaxies: MapLike | Tracer | Sequence[MapLike | Tracer],
+    galaxies: TracersLike,
     spectra: Spectra | None = None,
     *,
     nz: CurveLike | None = None,
     bias: float | CurveLike | None = None,
     galaxies_mask: MapLike | None = None,
     shot_noise: float | Spectrum | None = None,
-    templates: MapsLike | Mapping[str, MapLike] = (),
+    templates: TemplatesLike = (),
     lmax: int | None = None,
     nside: int | None = None,
     frame: str = "galactic",
@@ -102,27 +101,23 @@ def reconstruct_isw(
     seed, threads = root_seed(rng), worker_count(workers)
     count = whole_number("draws", draws, least=1, most=MAX_FIELD_DRAWS)
     tracers = tracers_of(galaxies, spectra, mask=galaxies_mask, nz=nz, bias=bias, shot_noise=shot_noise)
-    theory, tt = settled_theory(tracers, spectra, cosmology, limber, None)
-    if tt is None:
+    theory = theory_of(tracers, spectra, cosmology, limber)
+    if theory is None:
         raise InputError("the ISW field needs a theory; give spectra or nz= (--nz)")
-    skies = [
-        tracer_sky(each, several=len(tracers) > 1, mask_threshold=mask_threshold, check=check)
-        for each in tracers
-    ]
-    coarsest = min(sky.nside for sky in skies)
+    tracers = observe_tracers(tracers, read_once(templates), mask_threshold=mask_threshold, check=check)
+    coarsest = min(tracer.sky.nside for tracer in tracers)
     nside = coarsest if nside is None else whole_number("nside", nside, least=1, most=MAX_NSIDE)
-    (band,) = bands_of([(2, lmax)], min(coarsest, nside))
-    observing = Observing(frame_name(frame), named_templates(templates), threads, check)
-    seen = observe_tracers(tracers, skies, spectra, band, observing, **theory)
+    (band,), frame = bands_of([(2, lmax)], min(coarsest, nside)), frame_name(frame)
+    seen = fit_tracers(tracers, theory, band, frame, threads)
 
     assert seen.model is not None
-    reconstruction, whole = seen.reconstruction(), seen.model.spectra.isw
-    modes, traced = reconstruction.from_cut_sky(seen.data)[0], reconstruction.traced
+    reconstruction, whole = seen.reconstruction, seen.model.spectra.isw
+    modes, traced = reconstruction.from_cut_sky(seen.data[None])[0], reconstruction.traced
     untraced = 0 * traced if whole is None else np.maximum(with_length(whole, len(traced)) - traced, 0)
     untraced[:2] = 0
-    said = [note for sky in skies for note in sky.notes] + theory_assumptions(seen, theory, own_tt=False)
+    said = (*(note for tracer in tracers for note in tracer.sky.notes), *seen.model.notes)
     scatter = _gap_errors(reconstruction, count, seed)
-    return IswField(modes, modes + scatter, traced, untraced, nside, observing.frame, seed, tuple(said))
+    return IswField(modes, modes + scatter, traced, untraced, nside, frame, seed, said)
 
 
 def _gap_errors(reconstruction: Reconstruction, count: int, seed: int) -> Modes:
@@ -132,19 +127,11 @@ def _gap_errors(reconstruction: Reconstruction, count: int, seed: int) -> Modes:
     root = per_mode(np.moveaxis(covariance_root(np.moveaxis(serial.power, -1, 0)), 0, -1))
 
     def errors(rows: slice) -> Modes:
-        normals = [
-            stream(seed, index).standard_normal(root.shape[1:]) for index in range(rows.start, rows.stop)
-        ]
-        tracers = np.einsum("ijm,sjm->sim", root, np.array(normals))
+        tracers = np.einsum("ijm,sjm->sim", root, unit_normals(root.shape[1:], rows, seed, dtype=float))
         masked = [
             footprint.apply(tracers[:, index], lmax_out=serial.weighting.lmax)
             for index, footprint in enumerate(serial.footprints)
         ]
         return serial.from_full_sky(tracers) - serial.from_cut_sky(np.stack(masked, axis=1))
 
-    batches = []
-    with progress.task("Uncertainty of the ISW field", count) as advance:
-        for batch in in_threads(errors, slices(count, BATCH), threads):
-            batches.append(batch)
-            advance(len(batch))
-    return np.concatenate(batches)
+    return np.concatenate(list(in_batches(errors, count, threads, "Uncertainty of the ISW field", BATCH)))

@@ -10,7 +10,7 @@ from isw._base.types import Array, Modes, Spectrum
 from isw.harmonics.bands import Band
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, multiplicity
-from isw.sky.masked_sky import MaskedSky
+from isw.sky.observed import ObservedSky
 
 SIGNIFICANT = 3
 
@@ -76,7 +76,7 @@ def finest_multipole(footprint: Footprint) -> int:
 
 
 def settle_shot_noise(
-    power: MaskedPower, clustering: Spectrum, sky: MaskedSky, *, bias_known: bool
+    power: MaskedPower, clustering: Spectrum, sky: ObservedSky, *, bias_known: bool
 ) -> ShotNoise:
     """1/n̄ where the small-scale power bears it out, else what that power shows."""
     signal, small = power.coupling @ clustering, power.small_scales

@@ -1,4 +1,4 @@
-"""The galaxy side of a detection: from masked tracers to the ISW field that they predict."""
+"""From masked tracers to the ISW field that they predict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.detection.inpainting import Inpainting
-from isw.detection.three_step import Probes, Templates
 from isw.harmonics.bands import weighting_lmax
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.masked.weighting import Weighting
@@ -62,48 +60,3 @@ class Reconstruction:
 
     def _isw(self, weighted: Modes) -> Modes:
         return np.einsum("nm,snm->sm", self._cross_modes, with_lmax(weighted, self.lmax))
-
-
-def probes_of(
-    data: Modes,
-    reconstruction: Reconstruction,
-    inpainting: Inpainting,
-    band: Array,
-    cmb_window: Spectrum,
-) -> tuple[Probes, Modes]:
-    """What the tests need of a stack of galaxy skies, and the unsmoothed ISW fields of Eq 20.
-
-    The skies and the rows of `band` broadcast against each other.
-    """
-    lmax, workers = reconstruction.lmax, reconstruction.workers
-    filled = filled_tracers(data, reconstruction.footprints, lmax, reconstruction.power, inpainting, workers)
-    isw = reconstruction.from_full_sky(filled) * band
-    window = per_mode(cmb_window)
-    templates = Templates(
-        isw * window, reconstruction.from_cut_sky(data) * band * window, reconstruction.traced * cmb_window**2
-    )
-    return Probes(np.broadcast_to(band, isw.shape), equal_power_sum(filled) * band, templates, filled), isw
-
-
-def filled_tracers(
-    data: Modes,
-    footprints: Sequence[Footprint],
-    lmax: int,
-    power: Array | None,
-    inpainting: Inpainting,
-    workers: int,
-) -> Modes:
-    """Each tracer inpainted on its own mask."""
-    filled = [
-        inpainting.fill(
-            data[:, index], footprint, lmax, None if power is None else power[index, index], workers
-        )
-        for index, footprint in enumerate(footprints)
-    ]
-    return np.stack(filled, axis=1)
-
-
-def equal_power_sum(filled: Modes) -> Modes:
-    """One map from several tracers with no help from theory: each scaled to the first one's rms."""
-    norms = np.linalg.norm(filled[..., 4:], axis=-1, keepdims=True)
-    return np.mean(filled * (norms[:, :1] / norms), axis=1)

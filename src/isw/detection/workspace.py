@@ -1,0 +1,170 @@
+"""What a detection pays for once: the CMB's footprint, filter and null skies. It holds no data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from isw._base.errors import InputError
+from isw._base.types import Array, Modes, Spectrum
+from isw.detection.methods import Methods
+from isw.harmonics.bands import Band, sky_lmax, weighting_lmax
+from isw.harmonics.gaussian import BATCH, gaussian_skies, in_batches
+from isw.harmonics.masked.coupling import Coupling
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.weighting import Weighting
+from isw.harmonics.modes import multiplicity, per_mode, with_lmax
+from isw.sky.map_power import check_length, power_in_maps
+from isw.sky.observed import ObservedSky, SkyView
+from isw.theory.cmb import continued
+
+MOST_LEAKED = 0.1
+"""Null skies that lack this share of the variance make z about 5% too large."""
+NULL_STREAM = 0
+SIGNAL_SKIES = 128
+
+
+class Skies(NamedTuple):
+    """A stack of CMB skies: the masked harmonics A M̃ y, and the modes after inpainting."""
+
+    data: Modes
+    filled: Modes
+
+
+@dataclass(frozen=True, eq=False)
+class Workspace:
+    """Null skies depend on nothing in the tracers, so any number of those can share one workspace.
+
+    `power` is the spectrum of the map and `window` its beam times pixel window, up to the footprint's band
+    limit. `own_skies`, if given, returns the masked harmonics of a slice of the user's own simulations, which
+    then replace the Gaussian null skies. The null skies stream by in batches, unless they are `kept`.
+    """
+
+    footprint: Footprint
+    power: Spectrum
+    window: Spectrum
+    lmax: int
+    methods: Methods
+    workers: int = 1
+    sparsity_from_power: bool = True
+    own_skies: Callable[[slice], Modes] | None = None
+    kept: Sequence[Skies] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        view: SkyView,
+        tt: Spectrum,
+        lmax: int,
+        methods: Methods,
+        frame: str | None = None,
+        workers: int = 1,
+    ) -> "Workspace":
+        """For CMB maps that see a sky of spectrum `tt` as `view` does."""
+        check_length("tt", tt, lmax, view.nside)
+        limit = sky_lmax(lmax, view.nside, len(tt) - 1)
+        footprint = view.footprint(limit, frame=frame, name="the CMB map", workers=workers)
+        power = power_in_maps(tt, view, view, limit)
+        empty = np.flatnonzero(power[2 : lmax + 1] < 1e-12 * power.max()) + 2
+        if empty.size or not power.any():
+            raise InputError(
+                f"the CMB map has no power left at l={empty[0] if empty.size else 2}, given its beam and tt; "
+                "lower lmax, or check fwhm_arcmin (--cmb-fwhm)"
+            )
+        return cls(footprint, power, view.window(limit), lmax, methods, workers)
+
+    @property
+    def analytic(self) -> bool:
+        """With no gaps, every statistic is linear in a Gaussian sky and needs no simulation."""
+        return self.footprint.full and self.own_skies is None
+
+    @property
+    def data_lmax(self) -> int:
+        """How far the masked harmonics of a CMB map are needed."""
+        return weighting_lmax(self.lmax, self.footprint.nside, self.footprint.lmax)
+
+    @cached_property
+    def weighting(self) -> Weighting:
+        return Weighting([self.footprint], self.power[None, None, : self.data_lmax + 1], self.workers)
+
+    @cached_property
+    def variance(self) -> Modes:
+        """Of each tested mode on a full sky. The monopole and dipole get no weight."""
+        return per_mode(np.r_[np.inf, np.inf, self.power[2 : self.lmax + 1]])
+
+    def check_overlap(self, tracer: Footprint, name: str) -> None:
+        if self.footprint.overlap(tracer) < 0.02 * min(self.footprint.sky_fraction, tracer.sky_fraction):
+            raise InputError(f"the CMB map and {name} have almost no sky in common; check masks and frames")
+
+    def smoothed(self, modes: Modes) -> Modes:
+        """A field up to `lmax` as the CMB map would show it."""
+        return modes * per_mode(self.window[: self.lmax + 1])
+
+    def skies(self, data: Modes, workers: int | None = None) -> Skies:
+        power = self.power if self.sparsity_from_power else None
+        return Skies(
+            data, self.methods.inpaint(data, self.footprint, self.lmax, power, workers or self.workers)
+        )
+
+    def on_full_sky(self, weights: Modes) -> Modes:
+        """For statistics `weights` · A M̃ y, their weights on the modes of the unmasked sky."""
+        return self.footprint.apply(weights, lmax_out=self.footprint.lmax, workers=self.workers)
+
+    def covariance(self, first: Modes, second: Modes) -> Array:
+        """The null covariance of two statistics, from their weights `on_full_sky`."""
+        return np.vecdot(first * per_mode(self.power), second)
+
+    def null_skies(self) -> Iterator[Skies]:
+        def null(rows: slice) -> Skies:
+            return self.skies(self.own_skies(rows) if self.own_skies else self._masked(self._draw(rows)), 1)
+
+        if self.kept is not None:
+            return iter(self.kept)
+        return in_batches(null, self.methods.simulations, self.workers, "Null skies")
+
+    def keeping_null_skies(self) -> "Workspace":
+        """For one thread, with the inpainted null skies in memory but not their masked harmonics."""
+        kept = [Skies(data[:, :0].copy(), filled) for data, filled in self.null_skies()]
+        return replace(self, kept=kept, workers=1)
+
+    def with_signal(self, signal: Modes, traced: Spectrum) -> Iterator[Modes]:
+        """The first Gaussian null skies, inpainted with the ISW field `signal`, whose spectrum is `traced`.
+
+        A stack of up to `BATCH` fields gives one sky for each.
+        """
+        count = min(SIGNAL_SKIES, max(self.methods.simulations, BATCH)) if signal.ndim == 1 else len(signal)
+        rest = np.sqrt(np.clip(1 - traced / self.power[: len(traced)].clip(1e-300), 0, 1))
+
+        def filled(rows: slice) -> Modes:
+            skies = self._draw(rows)
+            skies[:, : signal.shape[-1]] = with_lmax(skies, self.lmax) * per_mode(rest) + signal
+            return self.skies(self._masked(skies), 1).filled
+
+        return in_batches(filled, count, self.workers, "Response")
+
+    def _draw(self, rows: slice) -> Modes:
+        return gaussian_skies(self.power, rows, self.methods.seed, NULL_STREAM)
+
+    def _masked(self, skies: Modes) -> Modes:
+        return self.footprint.apply(skies, lmax_out=self.data_lmax)
+
+
+def check_leakage(tt: Spectrum, cmb: ObservedSky, bands: Sequence[Band], workers: int) -> None:
+    end, lmax = len(tt) - 1, max(band.lmax for band in bands)
+    limit = sky_lmax(lmax, cmb.nside)
+    if not cmb.check or end >= min(limit, 3 * cmb.nside) or cmb.observed.all():
+        return
+    power = power_in_maps(continued(tt, limit), cmb, cmb, limit)
+    mask = Footprint(cmb.observed, limit, workers=workers).projected_mask
+    parts = Coupling.of(mask, mask, limit, workers).response(np.eye(lmax + 1)) * power
+    for band in bands:
+        ell = slice(band.lmin, band.lmax + 1)
+        shares = parts[ell, end + 1 :].sum(1) / parts[ell, : end + 1].sum(1)
+        leaked = np.average(shares, weights=multiplicity(lmax)[ell])
+        if leaked > MOST_LEAKED:
+            raise InputError(
+                f"the spectrum tt is too short for this mask: it ends at l={end}, and smaller scales would "
+                f"add about {leaked:.0%} to the power at l={band.lmin}…{band.lmax}; extend it to l={limit}"
+            )

@@ -1,0 +1,175 @@
+"""A map with its mask and templates settled: what every analysis starts from."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import KW_ONLY, dataclass, field, replace
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from isw._base.errors import InputError
+from isw._base.types import Array, Mask, Modes, Spectrum
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.transforms import nside_of
+from isw.harmonics.windows import gaussian_beam, pixel_window
+from isw.sky.frames import frame_rotation
+from isw.sky.labels import Label
+
+if TYPE_CHECKING:
+    from isw.sky.templates import Template
+
+FEWEST_PIXELS = 20
+
+Derived = TypeVar("Derived")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SkyView:
+    """How a map sees the sky, with no data in it. `templates` lie on its pixels."""
+
+    observed: Mask
+    _: KW_ONLY
+    frame: str = "galactic"
+    fwhm_arcmin: float = 0.0
+    pixel_window: bool = True
+    templates: tuple["Template", ...] = ()
+    _footprints: dict[tuple[int, str], Footprint] = field(default_factory=dict, init=False)
+
+    @property
+    def nside(self) -> int:
+        return nside_of(self.observed)
+
+    @property
+    def sky_fraction(self) -> float:
+        return int(np.count_nonzero(self.observed)) / self.observed.size
+
+    @property
+    def template_maps(self) -> list[Array]:
+        return [np.asarray(template.map) for template in self.templates]
+
+    @property
+    def template_names(self) -> list[str]:
+        names: list[str] = []
+        for number, template in enumerate(self.templates, 1):
+            name = template.name or f"template {number}"
+            names.append(f"{name} ({number})" if name in names else name)
+        return names
+
+    def window(self, lmax: int) -> Spectrum:
+        """Beam times pixel window, for l = 0…lmax."""
+        beam = gaussian_beam(self.fwhm_arcmin, lmax)
+        return beam * pixel_window(self.nside, lmax) if self.pixel_window else beam
+
+    def footprint(
+        self, lmax: int, *, frame: str | None = None, name: str = "the map", workers: int = 1
+    ) -> Footprint:
+        """Its mask, less the monopole, dipole and templates, in harmonics that are turned to `frame`."""
+        frame = frame or self.frame
+        if (lmax, frame) not in self._footprints:
+            pixels, fewest = np.count_nonzero(self.observed), FEWEST_PIXELS + len(self.templates)
+            if pixels < fewest:
+                raise InputError(f"{name} has only {pixels} observed pixels; it needs {fewest} or more")
+            rotation = None if frame == self.frame else frame_rotation(self.frame, frame)
+            self._footprints[lmax, frame] = Footprint(
+                self.observed, lmax, templates=self.template_maps, rotation=rotation, workers=workers
+            )
+        return self._footprints[lmax, frame]
+
+    def without_template(self, footprint: Footprint, name: str) -> Footprint:
+        """One of its footprints, with the template of this name left in if it has one."""
+        return (
+            footprint.without_template(self.template_names.index(name))
+            if name in self.template_names
+            else footprint
+        )
+
+    def sees_like(self, other: "SkyView") -> bool:
+        """Whether the two have the same pixels, beam and templates."""
+        mine, theirs = [self.observed, *self.template_maps], [other.observed, *other.template_maps]
+        settings = attrgetter("frame", "fwhm_arcmin", "pixel_window")
+        return (
+            settings(self) == settings(other)
+            and len(mine) == len(theirs)
+            and all(a is b or np.array_equal(a, b) for a, b in zip(mine, theirs, strict=True))
+        )
+
+
+class Origin(NamedTuple):
+    """One of the inputs that an observed sky was stacked from, with the unit that it states."""
+
+    label: Label
+    rows: slice
+    unit: str | None
+    bare: bool
+    check: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ObservedSky(SkyView):
+    """A map that has been read, masked and checked. `isw.observe` makes one, and every analysis takes it.
+
+    It keeps its footprint and harmonics, so later analyses do not transform it again.
+
+    Attributes
+    ----------
+    values : ndarray, shape (npix,) or (n, npix)
+        RING pixels, zero wherever `observed` is False. Never write to them.
+    observed : ndarray of bool
+    frame, unit, fwhm_arcmin, pixel_window, check
+        As in `SkyMap`.
+    templates : tuple of Template
+        On the same pixels.
+    notes : tuple of str
+        What was assumed or done.
+    doubts : tuple of str
+        Checks that failed without stopping the run. A verdict leads with them.
+    kind : {"field", "cmb", "overdensity"}
+        What an analysis has taken it for.
+    shot_noise : float or None
+        For the overdensity of counts, their Poisson noise in sr. `whole_counts` says whether the map
+        really counts objects, and is not merely proportional to them.
+    """
+
+    values: Array
+    _: KW_ONLY
+    unit: str | None = None
+    check: bool = True
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    kind: str = "field"
+    shot_noise: float | None = None
+    whole_counts: bool = False
+    origins: tuple[Origin, ...] = ()
+    disposable: bool = False
+    """Whether the values are a private copy, which the call that made it may convert in place."""
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def __repr__(self) -> str:
+        return f"ObservedSky(nside={self.nside}, frame={self.frame!r}, sky_fraction={self.sky_fraction:.3f})"
+
+    @property
+    def label(self) -> Label:
+        return self.origins[0].label if self.origins else Label("the map")
+
+    def harmonics(self, footprint: Footprint, lmax: int, workers: int = 1) -> Modes:
+        """A M̃ y for each map, of shape (maps, modes). Never write to them."""
+        maps = np.atleast_2d(self.values)
+        return self.derived(("harmonics", footprint, lmax), lambda: footprint.analyse(maps, lmax, workers))
+
+    def derived(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
+        """What `build` gives, made once for each `key`."""
+        if key not in self._derived:
+            self._derived[key] = build()
+        return self._derived[key]
+
+    def converted(self, kind: str, convert: Callable[[], "ObservedSky"]) -> "ObservedSky":
+        """This sky as one of that `kind`, converted only once."""
+        if self.kind == kind:
+            return self
+        return self.derived(kind, lambda: replace(convert(), kind=kind).sharing(self))
+
+    def sharing(self, view: SkyView) -> Self:
+        """Itself, from now on using the footprints of `view` if that sees the sky alike."""
+        if self.sees_like(view):
+            object.__setattr__(self, "_footprints", view._footprints)
+        return self

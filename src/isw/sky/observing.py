@@ -1,0 +1,229 @@
+"""From what users give to an `ObservedSky`. What is missing is decided here, once."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from isw._base.errors import InputError
+from isw._base.types import Array, Mask
+from isw.harmonics.modes import per_mode
+from isw.harmonics.transforms import synthesise
+from isw.sky.checks.geometry import check_blanks, check_map
+from isw.sky.checks.temperature import temperature_unit
+from isw.sky.inputs import Loaded, MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all
+from isw.sky.kinetic import kinetic_quadrupole
+from isw.sky.masks import kept_pixels
+from isw.sky.observed import ObservedSky, Origin, SkyView
+from isw.sky.templates import Template, TemplatesLike, named_templates, template_on
+from isw.sky.units import MICROKELVIN
+
+
+def observe(
+    map: MapsLike,
+    mask: MapLike | None = None,
+    *,
+    templates: TemplatesLike = (),
+    mask_threshold: float = 0.9,
+    check: bool = True,
+) -> ObservedSky:
+    """Read, mask and check a map once, for any number of analyses.
+
+    Every analysis takes the result in place of a map, its mask and its templates. The first one that takes
+    it for the CMB settles its unit, and the first that takes it for galaxies turns it into an overdensity.
+
+    Parameters
+    ----------
+    map : SkyMap, Catalogue, path or array, or a stack or list of them
+    mask : map, optional
+        1 where observed, at any nside and in any frame. NaN and UNSEEN pixels are masked too.
+    templates : maps, or a mapping of names to maps
+        Contaminants to remove from this map.
+    mask_threshold : float
+        A fractional mask keeps the pixels at or above this.
+    check : bool
+        False turns off the physical checks, here and in the analyses.
+
+    Returns
+    -------
+    ObservedSky
+
+    Examples
+    --------
+    >>> import isw
+    >>> mock = isw.simulate("euclid", 8, rng=1)
+    >>> cmb = isw.observe(mock.cmb, mock.cmb_mask)
+    >>> cmb.nside, bool(cmb.values[~cmb.observed].any())
+    (8, False)
+    """
+    sky = observe_field(map, mask, templates=templates, mask_threshold=mask_threshold, check=check)
+    # It outlives this call, so a later change to the caller's arrays must not reach it.
+    values = sky.values if is_private(sky, map) else sky.values.copy()
+    return replace(sky, values=values, observed=sky.observed.copy())
+
+
+def observe_field(
+    maps: MapsLike,
+    mask: MapLike | None = None,
+    *,
+    templates: TemplatesLike = (),
+    mask_threshold: float = 0.9,
+    check: bool = True,
+    name: str = "map",
+    mask_name: str = "mask",
+) -> ObservedSky:
+    """Any field, in its own unit. Messages call the first two arguments `name` and `mask_name`."""
+    if isinstance(maps, ObservedSky):
+        sky = _narrowed(maps, mask, mask_name, mask_threshold, check)
+    else:
+        sky = _masked(maps, mask, name, mask_name, mask_threshold, check)
+    fitted, notes = list(sky.templates), list(sky.notes)
+    for index, template in enumerate(named_templates(templates)):
+        on_pixels, said = template_on(template.map, sky, name=f"templates[{index}]", check=check)
+        fitted.append(replace(template, map=on_pixels))
+        notes += said
+    if len(fitted) > len(sky.templates):
+        sky = replace(sky, templates=tuple(fitted), notes=tuple(notes))
+    return sky
+
+
+def observe_cmb(
+    cmb: MapsLike,
+    mask: MapLike | None = None,
+    *,
+    templates: TemplatesLike = (),
+    mask_threshold: float = 0.9,
+    remove_kinetic_quadrupole: bool = False,
+    frequency_ghz: float | None = None,
+    check: bool = True,
+    mask_name: str = "cmb_mask",
+) -> ObservedSky:
+    """One CMB map or a stack, in µK. The unit is judged by what the templates leave unexplained."""
+    if frequency_ghz is not None and not remove_kinetic_quadrupole:
+        raise InputError("frequency_ghz only scales the kinetic quadrupole; remove that too, or leave it out")
+    field = observe_field(
+        cmb,
+        mask,
+        templates=templates,
+        mask_threshold=mask_threshold,
+        check=check,
+        name="cmb",
+        mask_name=mask_name,
+    )
+    owned = is_private(field, cmb)
+    sky = field.converted("cmb", lambda: _in_microkelvin(field, owned))
+    if not remove_kinetic_quadrupole:
+        return sky
+    return sky.derived(
+        ("kinetic", frequency_ghz), lambda: _less_kinetic_quadrupole(sky, frequency_ghz, owned)
+    )
+
+
+def is_private(sky: ObservedSky, given: MapsLike) -> bool:
+    """Whether the values of `sky`, which was observed from `given`, may be overwritten."""
+    return sky.disposable and not isinstance(given, ObservedSky)
+
+
+def _masked(
+    maps: MapsLike, mask: MapLike | None, name: str, mask_name: str, threshold: float, check: bool
+) -> ObservedSky:
+    loaded = load_all(maps, name)
+    like = loaded[0].skymap
+    kept, mask_notes = kept_pixels(mask, mask_name, like, threshold, check=check)
+    observed, notes, origins, start = kept, [], [], 0
+    for skymap, label, _, bare in loaded:
+        notes += assumption_notes(skymap, label)
+        if check and skymap.check:
+            notes += check_map(skymap.values, skymap.frame, label, kept)
+        rows = np.atleast_2d(skymap.values)
+        for row in rows:
+            if np.isnan(row.min()):
+                observed = observed & ~np.isnan(row)
+        if not observed.any():
+            raise InputError(f"{label} is empty: it is NaN or UNSEEN on every pixel that is not masked")
+        origins.append(Origin(label, slice(start, start + len(rows)), skymap.unit, bare, skymap.check))
+        start += len(rows)
+    values, owned = _selected(loaded, observed, stack=is_list_of_maps(maps))
+    given = [each for each in (maps if is_list_of_maps(maps) else []) if isinstance(each, ObservedSky)]  # type: ignore[union-attr]
+    sky = ObservedSky(
+        observed,
+        values,
+        frame=like.frame,
+        fwhm_arcmin=like.fwhm_arcmin,
+        pixel_window=like.pixel_window,
+        templates=_templates_within(given[0], observed) if given else (),
+        unit=like.unit if all(origin.unit == like.unit for origin in origins) else None,
+        check=check and like.check,
+        notes=(*notes, *mask_notes),
+        doubts=tuple(doubt for each in given for doubt in each.doubts),
+        origins=tuple(origins),
+        disposable=owned,
+    )
+    if any(not sky.sees_like(each) and each.templates for each in given):
+        raise InputError(f"the observed skies in {name} differ in their templates; analyse each alone")
+    return sky
+
+
+def _narrowed(
+    sky: ObservedSky, mask: MapLike | None, mask_name: str, threshold: float, check: bool
+) -> ObservedSky:
+    if sky.check and not check:
+        sky = sky.derived("unchecked", lambda: replace(sky, check=False).sharing(sky))
+    if mask is None:
+        return sky
+    kept, notes = kept_pixels(mask, mask_name, sky, threshold, check=check)
+    if not (kept & sky.observed).any():
+        raise InputError(f"{mask_name} keeps none of the pixels on which {sky.label} was observed")
+    if not (sky.observed & ~kept).any():
+        return sky
+    return within(replace(sky, notes=(*sky.notes, *notes)), kept)
+
+
+def within(sky: ObservedSky, kept: Mask) -> ObservedSky:
+    """The same sky with more pixels masked."""
+    observed = sky.observed & kept
+    values = np.where(observed, sky.values, 0)
+    return replace(sky, observed=observed, values=values, templates=_templates_within(sky, observed))
+
+
+def _templates_within(view: SkyView, observed: Mask) -> tuple[Template, ...]:
+    return tuple(replace(each, map=np.where(observed, np.asarray(each.map), 0)) for each in view.templates)
+
+
+def _selected(loaded: list[Loaded], observed: Mask, *, stack: bool) -> tuple[Array, bool]:
+    """The maps' values with zero where not observed. The caller's own array is never written to."""
+    values, owned = loaded[0].skymap.values, loaded[0].owned
+    if stack:
+        values, owned = np.vstack([item.skymap.values for item in loaded]), True
+    if observed.all():
+        return values, owned
+    if not owned:
+        return np.where(observed, values, 0), True
+    np.copyto(values, 0, where=~observed)
+    return values, True
+
+
+def _in_microkelvin(sky: ObservedSky, owned: bool) -> ObservedSky:
+    values, notes, scales = np.atleast_2d(sky.values), list(sky.notes), []
+    for label, rows, stated, bare, checkable in sky.origins:
+        check = sky.check and checkable
+        if check:
+            notes += check_blanks(values[rows][0], sky.observed, 0, label)
+        stated = stated or ("µK" if bare else None)
+        unit, note = temperature_unit(
+            values[rows], stated, sky.observed, label, sky.template_maps, check=check
+        )
+        scales += [MICROKELVIN[unit]] * len(values[rows])
+        notes += note
+    if any(scale != 1 for scale in scales):
+        values = np.multiply(values, np.array(scales, values.dtype)[:, None], out=values if owned else None)
+    return replace(sky, values=values.reshape(sky.values.shape), unit="µK", notes=tuple(notes))
+
+
+def _less_kinetic_quadrupole(sky: ObservedSky, frequency_ghz: float | None, owned: bool) -> ObservedSky:
+    modes = np.concatenate([np.zeros(4), kinetic_quadrupole(sky.frame, frequency_ghz)])
+    quadrupole = synthesise((modes * per_mode(sky.window(2))).astype(sky.values.dtype), sky.nside)
+    values = sky.values if owned else sky.values.copy()
+    np.subtract(values, quadrupole, out=values, where=sky.observed)
+    band = f", as seen at {frequency_ghz:g} GHz" if frequency_ghz else ""
+    notes = (*sky.notes, f"The kinetic quadrupole was removed{band}.")
+    return replace(sky, values=values, notes=notes).sharing(sky)

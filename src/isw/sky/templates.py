@@ -1,0 +1,109 @@
+"""Maps of contaminants, and priors on their amplitudes (Slosar & Seljak 2004, Eq 3 and Section II.5)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from isw._base.arguments import real_number
+from isw._base.errors import InputError
+from isw._base.types import Array
+from isw.sky.checks.geometry import check_map
+from isw.sky.inputs import MapLike, MapsLike, assumption_notes, each_map, file_name, load_one
+from isw.sky.masks import regridding_notes
+from isw.sky.observed import SkyView
+from isw.sky.resampling import resample
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """A foreground map with a prior on its amplitude. A plain map stands for ``Template(map)``.
+
+    The low-multipole analyses use the prior. The others project the template out, whatever its prior.
+
+    Parameters
+    ----------
+    map : SkyMap, path or array
+        At the CMB map's beam, in any unit, nside and frame.
+    amplitude : float
+        The prior's mean, in µK per unit of the map.
+    variance : float
+        The prior's variance, which is the paper's λ. The default, infinity, marginalises the template.
+        Zero subtracts `amplitude` times the map.
+    positive : bool
+        Allow only positive amplitudes.
+    name : str, optional
+        The default is the file's.
+    """
+
+    map: MapLike
+    _: KW_ONLY
+    amplitude: float = 0.0
+    variance: float = math.inf
+    positive: bool = False
+    name: str = ""
+
+    def __post_init__(self) -> None:
+        real_number("amplitude", self.amplitude)
+        if self.variance != math.inf:
+            real_number("variance", self.variance, least=0)
+        if self.variance == 0 and (self.positive or self.amplitude == 0):
+            raise InputError(
+                "variance=0 subtracts a known amplitude; give amplitude=, and leave out positive="
+            )
+        if self.variance == math.inf and self.amplitude != 0:
+            raise InputError(
+                f"amplitude={self.amplitude:g} has no effect on a marginalised template; "
+                "add variance=0 to subtract it, or the variance of the amplitude"
+            )
+
+    @property
+    def note(self) -> str:
+        if self.variance == 0:
+            return f"{self.amplitude:g} times the template {self.name} was subtracted."
+        deviation = math.sqrt(self.variance)
+        prior = "a flat prior" if math.isinf(deviation) else f"a prior of {self.amplitude:g} ± {deviation:g}"
+        cut = ", cut to positive values" if self.positive else ""
+        return f"The amplitude of the template {self.name} was marginalised with {prior}{cut}."
+
+
+TemplatesLike: TypeAlias = (
+    MapsLike | Template | Sequence[MapLike | Template] | Mapping[str, MapLike | Template] | None
+)
+"""One map, a stack, a list, or a mapping of names to maps. Any map may be wrapped in a `Template`."""
+
+
+def named_templates(given: TemplatesLike) -> list[Template]:
+    """Each as a `Template`, named after its key or its file if it has either."""
+    pairs = given.items() if isinstance(given, Mapping) else [("", each) for each in each_map(given)]
+    templates = []
+    for key, item in pairs:
+        template = item if isinstance(item, Template) else Template(item)
+        templates.append(replace(template, name=str(key) or template.name or file_name(template.map)))
+    return templates
+
+
+def template_on(
+    template: MapLike, view: SkyView, *, name: str = "template", check: bool = True
+) -> tuple[Array, list[str]]:
+    """A map on the pixels of `view`, and zero where those are not observed, with notes on how."""
+    skymap, label, *_ = load_one(template, name)
+    notes = assumption_notes(skymap, label)
+    if check and skymap.check:
+        notes += check_map(skymap.values, skymap.frame, label)
+    notes += regridding_notes(label, skymap.nside, skymap.frame, view.nside, view.frame)
+    values = resample(skymap.values, skymap.frame, view.nside, view.frame)
+    gaps = np.count_nonzero(np.isnan(values) & view.observed)
+    if gaps:
+        raise InputError(f"{label} is missing on {gaps} observed pixels; mask them, or fill the template")
+    return np.where(view.observed, values, 0), notes
+
+
+def read_once(given: TemplatesLike) -> list[Template]:
+    """With their files read, for templates that several maps share."""
+    return [
+        replace(each, map=load_one(each.map, f"templates[{index}]").skymap) if file_name(each.map) else each
+        for index, each in enumerate(named_templates(given))
+    ]

@@ -1,0 +1,159 @@
+"""Tracer maps and their theory, as users describe them."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, TypeAlias
+
+from isw._base.arguments import whole_number
+from isw._base.errors import InputError
+from isw._base.limits import MAX_TRACERS
+from isw._base.types import Spectrum
+from isw.sky.galaxies import observe_galaxies
+from isw.sky.inputs import MapLike, is_list_of_maps
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import observe_field
+from isw.sky.templates import TemplatesLike
+from isw.theory.cmb import checked_cmb_spectrum
+from isw.theory.cosmology import CosmologyLike, as_cosmology
+from isw.theory.curves import CurveLike
+from isw.theory.spectra import Spectra
+from isw.theory.tracers import CmbLensing, Galaxies
+
+
+@dataclass(frozen=True, eq=False)
+class Tracer:
+    """A map of the matter distribution, for `detect` with several tracers.
+
+    Parameters
+    ----------
+    map, mask
+        Galaxy counts or overdensity or, with `lensing`, the CMB's convergence.
+    nz, bias, magnification, rsd
+        As in `Galaxies`. A bias of None is fitted to the map.
+    lensing : bool
+        Whether the map is the CMB's lensing convergence κ.
+    shot_noise : float or array, optional
+        The noise spectrum of the map: one level in sr, or N_l from l = 0. By default it is 1/n̄ where the
+        small-scale power bears that out, and is otherwise estimated from that power.
+    completeness, randoms : map, optional
+        Either corrects the counts for the survey's selection.
+    name : str, optional
+    """
+
+    map: MapLike
+    mask: MapLike | None = None
+    _: KW_ONLY
+    nz: CurveLike | None = None
+    bias: float | CurveLike | None = None
+    magnification: float | CurveLike | None = None
+    rsd: bool = False
+    lensing: bool = False
+    shot_noise: float | Spectrum | None = None
+    completeness: MapLike | None = None
+    randoms: MapLike | None = None
+    name: str | None = None
+
+    @property
+    def has_source(self) -> bool:
+        return self.lensing or self.nz is not None
+
+    def source(self) -> Galaxies | CmbLensing | None:
+        """Its place in the theory, with a bias of 1 where that is yet to be fitted."""
+        described = self.bias is not None or self.magnification is not None or self.rsd
+        if self.lensing and (described or self.nz is not None):
+            raise InputError("a lensing tracer has no nz, bias, magnification or rsd; leave them out")
+        if self.nz is None:
+            if described:
+                raise InputError(
+                    "bias, magnification and rsd describe galaxies with an n(z); give nz= (--nz) too"
+                )
+            return CmbLensing() if self.lensing else None
+        bias = 1.0 if self.bias is None else self.bias
+        return Galaxies(self.nz, bias=bias, magnification=self.magnification, rsd=self.rsd)
+
+    @property
+    def sky(self) -> ObservedSky:
+        assert isinstance(self.map, ObservedSky)
+        return self.map
+
+    def observed(self, **options: Any) -> "Tracer":
+        """With its map read, masked and corrected, as its `sky`. `options` are those of `observe`."""
+        if self.lensing:
+            sky = observe_field(self.map, self.mask, name="convergence", **options)
+            if sky.values.ndim > 1:
+                raise InputError("the convergence is a stack; give one map")
+        else:
+            sky = observe_galaxies(
+                self.map, self.mask, completeness=self.completeness, randoms=self.randoms, **options
+            )
+        return replace(self, map=sky, mask=None, completeness=None, randoms=None)
+
+
+TracersLike: TypeAlias = MapLike | Tracer | Sequence[MapLike | Tracer]
+
+
+@dataclass(frozen=True, eq=False)
+class Theory:
+    """The `spectra` that were given, or else the `options` of `joint_spectra`. `tt` is the CMB's spectrum."""
+
+    tt: Spectrum
+    spectra: Spectra | None
+    options: dict[str, Any]
+    own_tt: bool = False
+
+
+def tracers_of(galaxies: Any, spectra: Spectra | None, **shared: Any) -> list[Tracer]:
+    """`shared` holds the arguments of `Tracer` that `detect` was given, and applies to plain maps."""
+    given = list(galaxies) if is_list_of_maps(galaxies) else [galaxies]
+    whole_number("the number of tracers", len(given), least=1, most=MAX_TRACERS)
+    stated = [name for name, value in shared.items() if value is not None and value is not False]
+    if stated and all(isinstance(item, Tracer) for item in given):
+        name = "galaxies_mask" if stated[0] == "mask" else stated[0]
+        raise InputError(f"{name} is not used when the tracers are Tracer objects; give it to each Tracer")
+    if len(given) > 1 and "nz" in stated:
+        raise InputError("one nz cannot describe several tracers; wrap each map in isw.Tracer(map, nz=...)")
+    tracers = [item if isinstance(item, Tracer) else Tracer(item, **shared) for item in given]
+    names = ["the galaxy map"] if len(given) == 1 else [f"tracer {index + 1}" for index in range(len(given))]
+    tracers = [replace(tracer, name=tracer.name or name) for tracer, name in zip(tracers, names, strict=True)]
+
+    sources = [tracer.source() for tracer in tracers]
+    if spectra is None:
+        if any(sources) and not all(sources):
+            raise InputError(
+                f"{tracers[sources.index(None)].name} has no nz; give one to every tracer, or to none"
+            )
+    elif not isinstance(spectra, Spectra):
+        raise InputError(f"spectra is a {type(spectra).__name__}; use isw.Spectra(tt=..., gg=..., gt=...)")
+    elif any(tracer.nz is not None for tracer in tracers):
+        raise InputError("spectra and nz both set the theory; give only one of them")
+    elif spectra.tracers != len(tracers):
+        raise InputError(f"spectra describe {spectra.tracers} tracers, but {len(tracers)} maps were given")
+    return tracers
+
+
+def observe_tracers(tracers: Sequence[Tracer], templates: TemplatesLike, **options: Any) -> list[Tracer]:
+    """Each with its `sky`. An error names the tracer, where there are several."""
+    observed = []
+    for tracer in tracers:
+        try:
+            observed.append(tracer.observed(templates=templates, **options))
+        except InputError as error:
+            if len(tracers) > 1:
+                raise type(error)(f"{tracer.name}: {error}") from error
+            raise
+    return observed
+
+
+def theory_of(
+    tracers: Sequence[Tracer], spectra: Spectra | None, cosmology: CosmologyLike, limber: bool, tt: Any = None
+) -> Theory | None:
+    """None if there are neither spectra nor an n(z)."""
+    if spectra is None and tracers[0].has_source:
+        settled = as_cosmology(cosmology)
+        cl = settled.tt if tt is None else checked_cmb_spectrum(tt, "cmb_spectrum")
+        return Theory(cl, None, {"cosmology": settled, "limber": bool(limber)}, tt is not None)
+    if limber or tt is not None or not (isinstance(cosmology, str) and cosmology == "planck18"):
+        raise InputError(
+            "cosmology, limber and cmb_spectrum describe a theory computed from nz; give nz= (--nz)"
+        )
+    return None if spectra is None else Theory(spectra.tt, spectra, {})
