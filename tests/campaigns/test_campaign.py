@@ -142,7 +142,7 @@ def test_failing_skies_are_reported_spare_their_batch_and_are_run_again(monkeypa
 
 
 def test_if_every_sky_fails_that_is_an_error(monkeypatch):
-    monkeypatch.setattr(Masks, "observe", lambda view, sky: 1 / 0)
+    monkeypatch.setattr(Masks, "test", lambda *given: 1 / 0)
     with pytest.raises(isw.IswError, match="sky 0 failed with ZeroDivisionError"):
         small(skies=2)
 

@@ -6,14 +6,12 @@ from functools import cache
 
 import numpy as np
 
-from isw._base.errors import InputError
 from isw._base.types import Modes
 from isw.detection.workspace import Workspace
 from isw.sky.checks.power import check_cmb_power
-from isw.sky.inputs import MapLike, load_one
+from isw.sky.inputs import MapLike
 from isw.sky.observed import ObservedSky
-from isw.sky.observing import observe_cmb
-from isw.sky.skymap import SkyMap
+from isw.sky.observing import values_like
 
 MOST_KEPT_MODES = 2**25
 
@@ -38,16 +36,8 @@ class OwnSkies:
         return data
 
     def _harmonics(self, given: MapLike, name: str) -> Modes:
-        cmb, (skymap, label, *_) = self.cmb, load_one(given, name)
-        if (skymap.nside, skymap.frame) != (cmb.nside, cmb.frame):
-            raise InputError(
-                f"{label} is {skymap.frame} with nside {skymap.nside}, but the CMB map is {cmb.frame} with "
-                f"nside {cmb.nside}; the simulations must match the data"
-            )
-        sky = observe_cmb(skymap, SkyMap(cmb.observed, frame=cmb.frame, check=False), check=cmb.check)
-        if gaps := np.count_nonzero(cmb.observed & ~sky.observed):
-            raise InputError(f"{label} is missing on {gaps} pixels that the CMB map has; mask those in both")
-        return self.workspace.footprint.analyse(sky.values[None], self.workspace.data_lmax)[0]
+        values = values_like(given, self.cmb, name)
+        return self.workspace.footprint.analyse(values[None], self.workspace.data_lmax)[0]
 
 
 def with_own_skies(

@@ -10,10 +10,11 @@ from isw.harmonics.modes import per_mode
 from isw.harmonics.transforms import synthesise
 from isw.sky.checks.geometry import check_blanks, check_map
 from isw.sky.checks.temperature import temperature_unit
-from isw.sky.inputs import Loaded, MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all
+from isw.sky.inputs import Loaded, MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all, load_one
 from isw.sky.kinetic import kinetic_quadrupole
 from isw.sky.masks import kept_pixels
 from isw.sky.observed import ObservedSky, Origin, SkyView
+from isw.sky.skymap import SkyMap
 from isw.sky.templates import Template, TemplatesLike, named_templates, template_on
 from isw.sky.units import MICROKELVIN
 
@@ -116,6 +117,20 @@ def observe_cmb(
     return sky.derived(
         ("kinetic", frequency_ghz), lambda: _less_kinetic_quadrupole(sky, frequency_ghz, owned)
     )
+
+
+def values_like(simulation: MapLike, cmb: ObservedSky, name: str) -> Array:
+    """A user's simulated CMB map in µK, on the observed pixels of the data."""
+    skymap, label, *_ = load_one(simulation, name)
+    if (skymap.nside, skymap.frame) != (cmb.nside, cmb.frame):
+        raise InputError(
+            f"{label} is {skymap.frame} with nside {skymap.nside}, but the CMB map is {cmb.frame} with "
+            f"nside {cmb.nside}; the simulations must match the data"
+        )
+    sky = observe_cmb(skymap, SkyMap(cmb.observed, frame=cmb.frame, check=False), check=cmb.check)
+    if gaps := np.count_nonzero(cmb.observed & ~sky.observed):
+        raise InputError(f"{label} is missing on {gaps} pixels that the CMB map has; mask those in both")
+    return sky.values
 
 
 def is_private(sky: ObservedSky, given: MapsLike) -> bool:
