@@ -87,6 +87,7 @@ def test_command_changes_a_preset(run_isw):
         ("--nz nz.txt --bias 1", "--density missing"),
         ("--survey euclid --bias 1,2", "--bias"),
         ("--survey euclid --cosmology w0=low", "w0=-0.9"),
+        ("--survey euclid --cosmology omega_m=0.3", "Omega_m for"),
         ("--survey euclid --cosmology w0=-9", "w0 >= -3"),
     ],
 )

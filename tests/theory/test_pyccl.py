@@ -75,9 +75,56 @@ def test_curved_space_is_refused():
         isw.as_cosmology(camb.set_params(H0=70, omk=0.02))
 
 
+def test_physics_that_would_be_dropped_is_refused():
+    camb, pyccl = pytest.importorskip("camb"), pytest.importorskip("pyccl")
+    from astropy import cosmology as astropy
+
+    def with_pyccl(**more):
+        return pyccl.Cosmology(**REFERENCE["lcdm"]["parameters"], **more)
+
+    gravity = pyccl.modified_gravity.MuSigmaMG
+    for cosmology, message in [
+        (with_pyccl(mg_parametrization=gravity(sigma_0=0.5)), "sigma_0=0.5"),
+        (with_pyccl(mg_parametrization=gravity(mu_0=0.5)), "mu_0=0.5"),
+        (with_pyccl(baryonic_effects=pyccl.BaryonsSchneider15()), "baryonic"),
+        (camb.set_params(H0=70, w=-0.8, cs2=0), "clustering dark energy"),
+        (camb.set_params(H0=70, r=0.1, WantTensors=True), "tensor"),
+        (camb.set_params(H0=70, TCMB=3), "3 K"),
+        (astropy.LambdaCDM(70, 0.3, 0), "flat"),
+        (astropy.Flatw0wzCDM(70, 0.3, w0=-1, wz=0.1), "equation of state"),
+    ]:
+        with pytest.raises(isw.InputError, match=message):
+            isw.as_cosmology(cosmology)
+
+
+@pytest.mark.parametrize("name", ["Planck18", "w0wa"])
+def test_astropy_cosmologies_keep_their_distances(name):
+    pytest.importorskip("camb")
+    from astropy import cosmology as astropy
+
+    theirs = astropy.Planck18 if name == "Planck18" else astropy.Flatw0waCDM(70, 0.3, w0=-0.8, wa=-0.4)
+    ours = isw.as_cosmology(theirs)
+    z = ours.z[20:300:40]
+    assert_allclose(ours.distance[20:300:40], theirs.comoving_distance(z).value, rtol=5e-4)
+    assert (ours.w0, ours.wa) == pytest.approx((-1, 0) if name == "Planck18" else (-0.8, -0.4))
+
+
+@pytest.mark.parametrize("physics", ["full", "paper"])
+def test_a_universe_without_dark_energy_has_almost_no_isw_effect(physics):
+    pytest.importorskip("camb")
+    matter, usual = (
+        isw.theory_spectra(NZ, bias=1, lmax=100, cosmology=cosmology, physics=physics)
+        for cosmology in ({"Omega_m": 1, "m_nu": 0}, "planck18")
+    )
+    assert np.abs(matter.gt_late_matrix[0, 2:] / usual.gt[2:]).max() < 0.01
+    assert isw.Spectra(matter.tt, matter.gg, matter.gt, isw=matter.isw).lmax == 100
+    assert isw.forecast(matter).signal_to_noise < 0.1 * isw.forecast(usual).signal_to_noise
+
+
 def test_parameters_are_converted_and_completed():
     values = completed_parameters({"H0": 50, "Omega_b": 0.04, "Omega_m": 0.3, "m_nu": 0, "sigma8": 0.9})
     assert (values["h"], values["ombh2"], values["omch2"]) == pytest.approx((0.5, 0.01, 0.065))
+    assert completed_parameters({"ommh2": 0.15, "ombh2": 0.02, "m_nu": 0})["omch2"] == pytest.approx(0.13)
     assert "A_s" not in values
     assert values["n_s"] == PRESETS["planck18"]["n_s"]
 
@@ -87,6 +134,9 @@ def test_parameters_are_converted_and_completed():
     [
         ("planck15", "planck18"),
         ({"omega_k": 0.1}, "unknown"),
+        ({"omega_b": 0.02237}, "Omega_b for Ω_b, or ombh2"),
+        ({"omega_c": 0.12}, "Omega_c for Ω_c, or omch2"),
+        ({"omega_m": 0.3}, "Omega_m for Ω_m, or ommh2"),
         ({"h": 70}, "h <= 1.5"),
         ({"h": 0.7, "H0": 70}, "both"),
         ({"w": -1, "w0": -1}, "twice"),

@@ -48,6 +48,7 @@ class Design:
 
     def settings(self) -> dict[str, Any]:
         simulator = self.simulator
+        faults = [survey.faults.description for survey in simulator.surveys]
         masks = np.packbits(np.vstack([self.cmb_mask, self.galaxies_masks]))
         return {
             "survey": ", ".join(survey.name for survey in simulator.surveys),
@@ -60,6 +61,8 @@ class Design:
             "resamples": self.methods.resamples,
             "estimators": list(self.methods.estimators),
             "cosmology": simulator.surveys[0].cosmology.name,
+            "physics": simulator.surveys[0].physics,
+            "faults": faults if any(faults) else [],
             "tracers": [survey.description for survey in simulator.surveys],
             "shot_noise": simulator.shot_noise.tolist(),
             "sky_fraction": float(self.cmb_mask.mean()),

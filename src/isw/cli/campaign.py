@@ -30,6 +30,12 @@ mask_option = partial(map_option, required=False, mask=False, beam=False, unit=F
 @click.option(
     "--field", type=click.Choice(["gaussian", "lognormal"]), default="gaussian", help="The density."
 )
+@click.option("--excess-power", default=0.0, help="Fault: add this multiple of the clustering's power.")
+@click.option("--excess-lmax", default=20, help="Last multipole of --excess-power.")
+@mask_option("contaminant", "Fault: multiply the counts by exp(amplitude × this template).")
+@click.option("--contaminant-amplitude", type=float, help="That amplitude, per unit of the template.")
+@click.option("--holes", default=0.0, help="Fault: the share of the area lost to small holes.")
+@click.option("--depth", default=0.0, help="Fault: the rms of a relative depth that varies in 7° tiles.")
 @click.option("--skies", default=200, help="Skies to simulate.")
 @click.option("--nside", default=64, help="Their resolution.")
 @click.option("--lmin", default=2, help="First multipole.")
@@ -63,6 +69,7 @@ def command(
     density: float | None,
     cmb_mask: MapOption,
     galaxies_mask: MapOption,
+    contaminant: MapOption,
     mpi: bool,
     dask: str | None,
     outputs: Outputs,
@@ -74,6 +81,7 @@ def command(
     """
     from isw.campaigns.campaign import campaign
     from isw.campaigns.journal import files_in
+    from isw.mocks.faults import Faults
 
     if theory.limber or theory.cmb_spectrum:
         raise click.UsageError(
@@ -84,11 +92,15 @@ def command(
     with _mpi_ranks() if mpi else _dask_cluster(dask) if dask else nullcontext() as executor:
         if mpi and executor is None:
             return  # Only rank 0 has the executor; the others have done their share by now.
-        inputs = [*theory.paths, *cmb_mask.paths, *galaxies_mask.paths]
+        inputs = [*theory.paths, *cmb_mask.paths, *galaxies_mask.paths, *contaminant.paths]
         own = [] if options["output"] is None else files_in(options["output"])
         outputs.check(inputs, others=own)
+        if bool(contaminant.maps) != ((amplitude := options.pop("contaminant_amplitude")) is not None):
+            raise click.UsageError("give both --contaminant and --contaminant-amplitude, or neither")
+        numbers = {name: options.pop(name) for name in ("excess_power", "excess_lmax", "holes", "depth")}
+        faults = Faults(template=contaminant.map, template_amplitude=amplitude, **numbers)
         chosen = theory.survey(
-            survey, density=density, cmb_mask=cmb_mask.map, galaxies_mask=galaxies_mask.map
+            survey, density=density, faults=faults, cmb_mask=cmb_mask.map, galaxies_mask=galaxies_mask.map
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* skies failed")  # The report lists them.

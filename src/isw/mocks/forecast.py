@@ -169,6 +169,8 @@ def _from_surveys(
         labels.append(("CMB lensing", f"noise {level[2]:.4g} sr" + ("" if is_white else " at l = 2")))
     cosmology, physics = surveys[0].cosmology, surveys[0].physics
     spectra = joint_spectra(tracers, lmax=lmax, cosmology=cosmology, physics=physics, limber=limber)
+    for row, (survey, gg) in enumerate(zip(surveys, spectra.gg_diagonal, strict=False)):
+        noise[row] += survey.faults.excess(gg)
     method = "Limber's approximation" if limber else "the full Bessel integral"
     model = "linear" if physics == "paper" else "the full physics"
     return _Setting(spectra, np.array(noise), labels, f"{model}, by {method}, for {cosmology.name}", surveys)

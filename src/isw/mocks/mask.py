@@ -28,10 +28,22 @@ _CLOUDS = (
 def galactic_mask(nside: int, *, sky_fraction: float = SKY_FRACTION) -> Mask:
     """A cut through a model of Galactic dust: a disc, the bulge, nearby clouds and the Magellanic Clouds.
 
+    Parameters
+    ----------
+    nside
+        The resolution.
+    sky_fraction
+        The share of the sky to keep.
+
     Returns
     -------
     array of bool
         True on the kept pixels of a RING map in Galactic coordinates.
+
+    Examples
+    --------
+    >>> print(f"{isw.galactic_mask(16, sky_fraction=0.8).mean():.2f}")
+    0.80
     """
     nside = whole_number("nside", nside, least=1, most=MAX_NSIDE)
     sky_fraction = real_number("sky_fraction", sky_fraction, least=0.01, most=1)

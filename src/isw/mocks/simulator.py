@@ -1,5 +1,6 @@
 """Correlated CMB and galaxy maps (Dupé et al. 2011, Section 5)."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -25,7 +26,7 @@ from isw.theory.tracers import CmbLensing, Source
 BAND_PER_NSIDE = 4
 """Modes are drawn this far. What finer scales would alias into them is added to their power."""
 
-_MATTER, _PRIMORDIAL, _UNRELATED, _UNTRACED, _NOISE = range(5)
+_MATTER, _PRIMORDIAL, _UNRELATED, _UNTRACED, _NOISE, _EXCESS = range(6)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,10 +45,13 @@ class MockSky:
     convergence: Array | None
     """CMB lensing with its noise, if it was asked for. It is the last tracer of `spectra`."""
     cmb_mask: Mask
-    galaxies_mask: Mask
+    galaxies_mask: Mask | Array
+    """With holes, each kept pixel's covered share."""
     spectra: Spectra
     shot_noise: Any
     seed: int
+    depth: Array | None = field(default=None, kw_only=True)
+    """The relative number density that an uneven depth gives, if any survey has one."""
     _draw_isw: Callable[[], Array] = field(kw_only=True)
 
     @cached_property
@@ -72,6 +76,12 @@ class Simulator:
         Add the CMB lensing convergence as a tracer, with white noise of this C_l.
     spectra
         Spectra to use in place of the survey's theory, taken as zero beyond their ends.
+
+    Examples
+    --------
+    >>> simulator = isw.Simulator("euclid", 8)
+    >>> [simulator.draw(seed).cmb.shape for seed in range(2)]
+    [(768,), (768,)]
     """
 
     def __init__(
@@ -106,13 +116,23 @@ class Simulator:
         self.shot_noise = np.array([item.shot_noise for item in self.surveys])[self._rows]
         masks = [item.masks(self.nside) for item in self.surveys]
         self.cmb_mask = masks[0][0]
+        imprints = [item.faults.imprint(self.nside) for item in self.surveys]
+        self._selection = [math.prod(imprint) for imprint in imprints]
+        self.covered = self._stacked([imprint.covered for imprint in imprints])
+        self.depth = self._stacked([imprint.depth for imprint in imprints])
         self.galaxies_mask = np.array([galaxies for _, galaxies in masks])[self._rows]
+        if self.covered is not None:
+            self.galaxies_mask = self.galaxies_mask * self.covered
 
         window = pixel_window(self.nside, lmax) ** 2
 
         def seen(spectrum: Array) -> Array:
             return with_length(spectrum, lmax + 1) * window + aliased_power(spectrum, self.nside, lmax)
 
+        self._excess = [
+            np.trim_zeros(item.faults.excess(with_length(own, lmax + 1) * window), "b")
+            for item, own in zip(self.surveys, spectra.gg_diagonal, strict=False)
+        ]
         kinds = [FIELDS[field]] * len(self.surveys) + [Unchanged] * len(lensing)
         gg, self._transforms = underlying_gaussian(seen(spectra.gg_matrix), kinds)
         slopes = [transform.mean_derivatives()[:1] for transform in self._transforms]
@@ -147,14 +167,21 @@ class Simulator:
             self.spectra,
             self.shot_noise,
             seed,
+            depth=self.depth,
             _draw_isw=partial(self._late_isw, matter, rest, seed, threads),
         )
+
+    def _stacked(self, factors: list[Array | float]) -> Array | None:
+        return np.array(np.broadcast_arrays(*factors))[self._rows] if any(map(np.ndim, factors)) else None
 
     def _observe(self, index: int, gaussian: Array, seed: int) -> Array:
         rng, area = stream(seed, _NOISE, index), pixel_area(self.nside)
         values = self._transforms[index](gaussian)
         if index < len(self.surveys):
-            return rng.poisson(values * (area / self.surveys[index].shot_noise))
+            if self._excess[index].size:
+                excess = gaussian_modes(self._excess[index], stream(seed, _EXCESS, index))
+                values = np.maximum(values + synthesise(excess, self.nside, 1), 0)
+            return rng.poisson(values * (self._selection[index] * area / self.surveys[index].shot_noise))
         return rng.normal(values, np.sqrt((self.lensing_noise or 0) / area))
 
     def _late_isw(self, matter: Array, rest: Modes, seed: int, threads: int) -> Array:
@@ -175,7 +202,27 @@ def simulate(
     rng: Seed = None,
     workers: int | None = None,
 ) -> MockSky:
-    """One simulated sky. The arguments are those of `Simulator`, which is the faster way to draw many."""
+    """One simulated sky. `Simulator` is the faster way to draw many.
+
+    Parameters
+    ----------
+    survey, nside, field, lensing_noise, spectra
+        As for `Simulator`.
+    rng
+        A seed or generator. The sky depends on it alone.
+    workers
+        Threads.
+
+    Returns
+    -------
+    MockSky
+        The maps, with the masks, spectra and noise that `detect` needs.
+
+    Examples
+    --------
+    >>> isw.simulate("2mass", 8, rng=0).galaxies.shape
+    (768,)
+    """
     simulator = Simulator(survey, nside, field=field, lensing_noise=lensing_noise, spectra=spectra)
     return simulator.draw(rng, workers=workers)
 

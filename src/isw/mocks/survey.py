@@ -11,6 +11,7 @@ from isw._base.arguments import one_of, real_number, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_TRACERS
 from isw._base.types import Mask
+from isw.mocks.faults import Faults
 from isw.mocks.mask import galactic_mask
 from isw.sky.inputs import MapLike
 from isw.sky.masks import kept_pixels
@@ -43,6 +44,14 @@ class Survey:
         As for `joint_spectra`.
     cmb_mask, galaxies_mask
         ``"galactic"`` for `galactic_mask`, None for the full sky, or a SkyMap, path or array at any nside.
+    faults
+        What spoils its mock counts. By default, nothing.
+
+    Examples
+    --------
+    >>> survey = isw.Survey(([0.4, 0.7], [1]), bias=2, density=0.1)
+    >>> print(f"{survey.shot_noise:.2g} sr")
+    8.5e-07 sr
     """
 
     nz: CurveLike = field(repr=False)
@@ -55,6 +64,7 @@ class Survey:
     galaxies_mask: MapLike | None = field(default="galactic", repr=False)
     magnification: float | CurveLike | None = None
     rsd: bool | None = None
+    faults: Faults = field(default_factory=Faults, repr=False)
     name: str = "custom"
     tracer: Galaxies = field(init=False, repr=False)
 
@@ -64,6 +74,8 @@ class Survey:
                 f"density={self.density:g} is not a number of galaxies per square arcminute; "
                 "divide a count per square degree by 3600, or one per steradian by 1.18e7"
             )
+        if not isinstance(self.faults, Faults):
+            raise InputError(f"faults={self.faults!r} is not understood; give isw.Faults(...)")
         one_of("physics", self.physics, PHYSICS)
         tracer = Galaxies(self.nz, bias=self.bias, magnification=self.magnification, rsd=self.rsd)
         object.__setattr__(self, "tracer", tracer)
@@ -81,6 +93,8 @@ class Survey:
         effects = ", magnification" * (
             self.magnification is not None
         ) + ", redshift-space distortions" * bool(self.rsd)
+        if faults := self.faults.description:
+            effects += f"; faults: {faults}"
         return (
             f"{self.density:.3g} galaxies per arcmin², bias {cast(Curve, tracer.bias).at(median):.3g} at the "
             f"median z of {median:.3g}, 90% within z = {low:.2g}–{high:.2g}{effects}"
@@ -114,7 +128,20 @@ SurveyLike: TypeAlias = str | Survey | Sequence[str | Survey]
 def survey_preset(name: str) -> Survey:
     """``"2mass"`` or ``"euclid"``, as Dupé et al. (2011) simulate them, in the WMAP7 cosmology.
 
-    Use `dataclasses.replace` to change one of its settings.
+    Parameters
+    ----------
+    name
+        Which of the two.
+
+    Returns
+    -------
+    Survey
+        Use `dataclasses.replace` to change a setting. The paper's own theory is ``physics="paper"``.
+
+    Examples
+    --------
+    >>> isw.survey_preset("euclid").density
+    30.0
     """
     z0, bias, density = PRESETS[one_of("survey", name, PRESETS)]
     z = np.linspace(0, 8 * z0, 801)

@@ -1,4 +1,4 @@
-"""The fields of a `Cosmology`, tabulated by CAMB or read from a pyccl cosmology."""
+"""The fields of a `Cosmology`, tabulated by CAMB from parameters or from another code's cosmology."""
 
 import math
 import threading
@@ -13,11 +13,14 @@ from isw._base.limits import MAX_LMAX
 from isw._base.types import Array
 from isw._base.workers import interruptibly
 from isw.theory.curves import HIGHEST_REDSHIFT
-from isw.theory.parameters import checked_parameters, completed_parameters
+from isw.theory.parameters import PRESETS, checked_parameters, completed_parameters
+from isw.theory.tracers import CMB_TEMPERATURE
 
 Tables: TypeAlias = dict[str, Any]
 
 _LIGHT_KM_S = 299792.458
+_KELVIN = CMB_TEMPERATURE / 1e6
+_STANDARD_N_EFF = 3.044
 _K_MAX = 10.0
 # CAMB has global state, and an interrupted run carries on in the background.
 _CAMB_IN_USE = threading.Lock()
@@ -52,8 +55,15 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
     camb = _camb()
     if not isinstance(parameters, camb.CAMBparams):
         raise InputError(f"cosmology is a {type(parameters).__name__}; give CAMB's results or parameters")
-    _check_flat(parameters.omk)
+    _check_standard(parameters.omk, parameters.TCMB)
+    if getattr(parameters.DarkEnergy, "cs2", 1) != 1:
+        raise _dropped(f"clustering dark energy (cs2={parameters.DarkEnergy.cs2:g})")
+    if parameters.scalar_initial_condition != "initial_adiabatic":
+        raise _dropped("isocurvature perturbations")
     parameters = parameters.copy()
+    parameters.SourceWindows, parameters.omk = [], 0
+    if parameters.WantTensors and parameters.InitPower.has_tensors():
+        raise _dropped("tensor modes")
     parameters.WantCls = parameters.Want_CMB = parameters.DoLensing = True
     parameters.set_for_lmax(MAX_LMAX + 100, lens_potential_accuracy=1)
     parameters.set_matter_power(redshifts=[0.0], kmax=1.1 * _K_MAX, nonlinear=None, silent=True)
@@ -72,6 +82,7 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
     growth, rate = _linear_growth(z, results.h_of_z, parameters.omegam, derived["zeq"])
     decay_z, decay_k = _decay_correction(results, np.interp(_COARSE_Z, z, growth * (1 - rate)))
     opacity = results.get_background_redshift_evolution(z, ["opacity"], format="array")[:, 0]
+    w_now, w_earlier = results.get_dark_energy_rho_w(np.array([1, 0.5]))[1].tolist()
     ell = np.arange(MAX_LMAX + 1)
     potential = results.get_lens_potential_cls(MAX_LMAX, CMB_unit="muK", raw_cl=True)[:, 1]
     return {
@@ -85,8 +96,8 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
         "k": _WAVENUMBERS,
         "power": power.P(0, _WAVENUMBERS),
         "tt": results.get_lensed_scalar_cls(MAX_LMAX, CMB_unit="muK", raw_cl=True)[:, 0],
-        "w0": parameters.DarkEnergy.w,
-        "wa": parameters.DarkEnergy.wa,
+        "w0": round(w_now, 10),
+        "wa": round(2 * (w_earlier - w_now), 10),
         "real_z": _COARSE_Z,
         "real_k": _COARSE_K,
         "real_nonlinear_excess": excess,
@@ -128,11 +139,16 @@ def _decay_correction(results: Any, decay: Array) -> tuple[Array, Array]:
 
 def tables_from_pyccl(cosmology: Any) -> Tables:
     """Distances, growth and P(k) are pyccl's own. It has no CMB spectrum, so CAMB supplies that."""
-    _check_flat(cosmology["Omega_k"])
+    _check_standard(cosmology["Omega_k"], cosmology["T_CMB"])
+    gravity = cosmology.mg_parametrization
+    if gravity.mu_0 or gravity.sigma_0:
+        raise _dropped(f"modified gravity (mu_0={gravity.mu_0:g}, sigma_0={gravity.sigma_0:g})")
+    if cosmology.baryons is not None:
+        raise _dropped("baryonic effects")
     given = {name: cosmology[name] for name in ("h", "Omega_b", "Omega_c", "n_s", "w0", "wa")}
     amplitude = "A_s" if math.isfinite(cosmology["A_s"]) else "sigma8"
     given |= {amplitude: cosmology[amplitude], "m_nu": float(np.sum(cosmology["m_nu"]))}
-    tables = tables_from_parameters(given)
+    tables = tables_from_parameters(given | {"N_eff": cosmology["Neff"]})
     a = 1 / (1 + tables["z"])
     return tables | {
         "name": "from pyccl",
@@ -143,6 +159,27 @@ def tables_from_pyccl(cosmology: Any) -> Tables:
         "growth_rate": cosmology.growth_rate(a),
         "power": cosmology.linear_matter_power(_WAVENUMBERS, 1.0),
     }
+
+
+def tables_from_astropy(cosmology: Any) -> Tables:
+    """It has only a background. Its `meta`, or else Planck 2018, gives the perturbations and any baryons."""
+    # Without a temperature it has no radiation, which is a simplification rather than a claim.
+    temperature = cosmology.Tcmb0.value
+    _check_standard(cosmology.Ok0, temperature or _KELVIN)
+    z = np.array([0, 1, 3])
+    w0, earlier, earliest = cosmology.w(z)
+    wa = 2 * (earlier - w0)
+    if not math.isclose(earliest, w0 + 0.75 * wa, abs_tol=1e-6):
+        raise _dropped("an equation of state other than w0 + wa (1 - a)")
+    # Its Om0 leaves the neutrinos out.
+    baryons = cosmology.Ob0 or PRESETS["planck18"]["ombh2"] / cosmology.h**2
+    given = {"h": cosmology.h, "Omega_b": baryons, "Omega_c": cosmology.Om0 - baryons, "w0": w0, "wa": wa}
+    given["m_nu"] = 0 if cosmology.m_nu is None else cosmology.m_nu.value.sum()
+    if temperature:
+        given["N_eff"] = cosmology.Neff
+    names = {"n": "n_s", "sigma8": "sigma8", "tau": "tau"}
+    given |= {ours: cosmology.meta[theirs] for theirs, ours in names.items() if theirs in cosmology.meta}
+    return tables_from_parameters(given) | {"name": f"{cosmology.name or 'a cosmology'} from astropy"}
 
 
 @lru_cache(maxsize=16)
@@ -156,6 +193,7 @@ def _solved(given: tuple[tuple[str, float], ...]) -> Tables:
         As=values.get("A_s", 2e-9),
         tau=values["tau"],
         mnu=values["m_nu"],
+        nnu=values.get("N_eff", _STANDARD_N_EFF),
         w=values["w0"],
         wa=values["wa"],
         dark_energy_model="ppf",
@@ -192,12 +230,19 @@ def _linear_growth(
     return growth[::-1] / growth[-1], rate[::-1]
 
 
-def _check_flat(omega_k: float) -> None:
-    if abs(omega_k) > 1e-6:
-        raise InputError(
-            f"cosmology has Omega_k={omega_k:g}, but the theory here is for flat space; "
-            "compute the spectra elsewhere and pass them as isw.Spectra"
-        )
+def _check_standard(omega_k: float, temperature: float) -> None:
+    # Densities that sum to 1 without the radiation leave a curvature of 1e-4.
+    if abs(omega_k) > 2e-4:
+        raise _dropped(f"Omega_k={omega_k:g} in place of flat space")
+    if not math.isclose(temperature, _KELVIN, rel_tol=2e-3):
+        raise _dropped(f"a CMB temperature of {temperature:g} K")
+
+
+def _dropped(physics: str) -> InputError:
+    return InputError(
+        f"cosmology has {physics}, which the theory here would drop; "
+        "compute the spectra elsewhere and pass them as isw.Spectra"
+    )
 
 
 def _camb() -> Any:

@@ -14,7 +14,7 @@ from isw._base.types import Array, Spectrum
 from isw.theory.parameters import PRESETS
 
 CosmologyLike: TypeAlias = Any
-"""A preset's name, a mapping of parameters, a pyccl cosmology, CAMB results or a `Cosmology`."""
+"""A preset's name, a mapping of parameters, a pyccl or astropy cosmology, CAMB results or a `Cosmology`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +95,18 @@ def as_cosmology(cosmology: CosmologyLike) -> Cosmology:
     ----------
     cosmology
         ``"planck18"``, ``"wmap7"``, a mapping of parameters such as ``{"w0": -0.9, "wa": 0.1}``,
-        a ``pyccl.Cosmology``, or CAMB results or parameters.
+        a ``pyccl.Cosmology``, an astropy cosmology, or CAMB results or parameters. Physics that the theory
+        here would drop, such as curvature, modified gravity or clustering dark energy, is refused.
+
+    Returns
+    -------
+    Cosmology
+        To pass as `cosmology` wherever one is taken.
+
+    Examples
+    --------
+    >>> print(f"{isw.as_cosmology('planck18').omega_m:.3f}")
+    0.315
     """
     if isinstance(cosmology, Cosmology):
         return cosmology
@@ -108,11 +119,13 @@ def as_cosmology(cosmology: CosmologyLike) -> Cosmology:
         return Cosmology.from_tables(boltzmann.tables_from_parameters(cosmology))
     if "camb" in libraries:
         return Cosmology.from_tables(boltzmann.tables_from_camb(getattr(cosmology, "Params", cosmology)))
+    if "astropy" in libraries and hasattr(cosmology, "Om0"):
+        return Cosmology.from_tables(boltzmann.tables_from_astropy(cosmology))
     if "pyccl" in libraries:
         return Cosmology.from_tables(boltzmann.tables_from_pyccl(cosmology))
     raise InputError(
         f"cosmology={cosmology!r} is unknown; use {' or '.join(map(repr, PRESETS))}, parameters such as "
-        "{'w0': -0.9}, a pyccl cosmology or CAMB results"
+        "{'w0': -0.9}, a pyccl or astropy cosmology, or CAMB results"
     )
 
 

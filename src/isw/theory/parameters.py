@@ -36,6 +36,7 @@ _RANGES = {
     "Omega_b": (0.005, 0.3),
     "ombh2": (0.005, 0.04),
     "Omega_m": (0.05, 1.5),
+    "ommh2": (0.01, 1),
     "Omega_c": (0.01, 1.5),
     "omch2": (0.005, 1),
     "n_s": (0.5, 1.5),
@@ -43,18 +44,35 @@ _RANGES = {
     "A_s": (1e-10, 1e-7),
     "tau": (0.005, 0.5),
     "m_nu": (0, 3),
+    "N_eff": (1, 6),
     "w0": (-3, -0.2),
     "wa": (-4, 3),
 }
 _SPELLINGS = {name.lower().replace("_", ""): name for name in _RANGES} | {"w": "w0"}
-_ALTERNATIVES = (("h", "H0"), ("Omega_b", "ombh2"), ("Omega_m", "Omega_c", "omch2"), ("sigma8", "A_s"))
+_AMBIGUOUS = {
+    f"omega_{letter}": both
+    for letters, both in (
+        ("b B", "Omega_b for Ω_b, or ombh2 for Ω_b h²"),
+        ("c C cdm", "Omega_c for Ω_c, or omch2 for Ω_c h²"),
+        ("m M", "Omega_m for Ω_m, or ommh2 for Ω_m h²"),
+    )
+    for letter in letters.split()
+}
+_ALTERNATIVES = (
+    ("h", "H0"),
+    ("Omega_b", "ombh2"),
+    ("Omega_m", "ommh2", "Omega_c", "omch2"),
+    ("sigma8", "A_s"),
+)
 _NEUTRINO_EV_PER_OMEGA_H2 = 93.14
 
 
 def checked_parameters(given: Mapping[str, Any]) -> dict[str, float]:
-    """The user's parameters under this module's names. Case and underscores do not matter."""
+    """The user's parameters under this module's names. Case and underscores matter only in omega_m, b and c."""
     checked = {}
     for spelling, value in given.items():
+        if both := _AMBIGUOUS.get(str(spelling)):
+            raise InputError(f"{spelling} means Ω h² to some codes and Ω to others; write {both}")
         name = _SPELLINGS.get(str(spelling).lower().replace("_", ""))
         if name is None:
             raise InputError(f"the cosmological parameter {spelling!r} is unknown; use {', '.join(_RANGES)}")
@@ -76,8 +94,8 @@ def completed_parameters(given: Mapping[str, float]) -> dict[str, float]:
     values |= given
     h = values.setdefault("h", values.pop("H0", 0) / 100)
     baryons = values.setdefault("ombh2", values.pop("Omega_b", 0) * h**2)
-    if "Omega_m" in values:
-        values["omch2"] = values.pop("Omega_m") * h**2 - baryons - values["m_nu"] / _NEUTRINO_EV_PER_OMEGA_H2
+    if matter := values.pop("Omega_m", 0) * h**2 + values.pop("ommh2", 0):
+        values["omch2"] = matter - baryons - values["m_nu"] / _NEUTRINO_EV_PER_OMEGA_H2
     if values.setdefault("omch2", values.pop("Omega_c", 0) * h**2) <= 0:
         raise InputError("cosmology leaves no cold dark matter; Omega_m must exceed Omega_b")
     if values["w0"] + values["wa"] >= 0:
