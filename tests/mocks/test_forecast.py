@@ -11,8 +11,9 @@ EUCLID = isw.survey_preset("euclid")
 
 @pytest.mark.parametrize(("name", "ratio"), [("euclid", 6.53), ("2mass", 0.662)])
 def test_independent_values(name, ratio):
-    assert isw.forecast(name, sky_fraction=1).signal_to_noise == pytest.approx(ratio, rel=3e-3)
-    assert isw.forecast(name).signal_to_noise == pytest.approx(ratio * 0.69**0.5, rel=3e-3)
+    survey = dataclasses.replace(isw.survey_preset(name), physics="paper")
+    assert isw.forecast(survey, sky_fraction=1).signal_to_noise == pytest.approx(ratio, rel=3e-3)
+    assert isw.forecast(survey).signal_to_noise == pytest.approx(ratio * 0.69**0.5, rel=3e-3)
 
 
 def test_closed_form():
@@ -66,7 +67,7 @@ def test_command_with_the_users_files(run_isw, tmp_path):
     np.savetxt(tmp_path / "nz.txt", np.transpose(EUCLID.nz))
     np.savetxt(tmp_path / "cl.txt", np.column_stack([np.arange(101), 1.21 * isw.cmb_spectrum("wmap7", 100)]))
     options = "--nz nz.txt --bias 1 --density 30 --sky-fraction 1 --cosmology wmap7 --cmb-spectrum cl.txt"
-    run = run_isw("forecast", *options.split(), "--json", "forecast.json")
+    run = run_isw("forecast", *options.split(), "--physics", "paper", "--json", "forecast.json")
     result = isw.Forecast.load(tmp_path / "forecast.json")
     assert result.signal_to_noise == pytest.approx(6.53 / 1.1, rel=3e-3)
     assert result.tracers[0].cumulative[-1] == pytest.approx(result.signal_to_noise)

@@ -45,7 +45,7 @@ class TracerOptions:
             nz=theory.nz or galaxies.nz,
             bias=theory.bias,
             magnification=theory.magnification,
-            rsd=theory.rsd,
+            rsd=bool(theory.rsd),
             lensing=self.lensing,
             shot_noise=self.shot_noise,
             completeness=galaxies.completeness,

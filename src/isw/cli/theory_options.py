@@ -21,9 +21,10 @@ class TheoryOptions:
     nz: str | None = None
     bias: float | str | None = None
     cosmology: str | dict[str, float] = "planck18"
+    physics: str = "full"
     limber: bool = False
     magnification: float | str | None = None
-    rsd: bool = False
+    rsd: bool | None = None
     cmb_spectrum: str | None = None
     typed: frozenset[str] = frozenset()
     """The options that were given, rather than left at their defaults."""
@@ -88,6 +89,12 @@ _OPTIONS = (
         callback=_preset_or_parameters,
         help="planck18, wmap7, or changes to planck18 such as Omega_m=0.3,w0=-0.9 (needs CAMB).",
     ),
+    click.option(
+        "--physics",
+        type=click.Choice(["full", "paper"]),
+        default="full",
+        help="full: distortions, non-linear power and the whole temperature. paper: linear, late ISW only.",
+    ),
     click.option("--limber", is_flag=True, help="Use Limber's approximation in place of the full integral."),
     click.option(
         "--magnification",
@@ -95,7 +102,9 @@ _OPTIONS = (
         callback=_number_or_path,
         help="Add magnification bias with the slope s = dlog10 N/dm, or a table of z and s.",
     ),
-    click.option("--rsd", is_flag=True, help="Add redshift-space distortions."),
+    click.option(
+        "--rsd/--no-rsd", default=None, help="Redshift-space distortions.  [default: with --physics full]"
+    ),
     click.option(
         "--cmb-spectrum", metavar="FILE", help="Table of l and TT (C_l or D_l), in place of the cosmology's."
     ),

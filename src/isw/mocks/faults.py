@@ -57,6 +57,7 @@ class Faults:
 
     Examples
     --------
+    >>> import isw
     >>> faults = isw.Faults(excess_power=2, holes=0.01)
     >>> survey = isw.Survey(([0.4, 0.7], [1]), bias=2, density=0.1, faults=faults)
     >>> print(f"{isw.simulate(survey, 8, rng=0).galaxies_mask.max():.0%} of the best pixel is covered")

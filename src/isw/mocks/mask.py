@@ -42,6 +42,7 @@ def galactic_mask(nside: int, *, sky_fraction: float = SKY_FRACTION) -> Mask:
 
     Examples
     --------
+    >>> import isw
     >>> print(f"{isw.galactic_mask(16, sky_fraction=0.8).mean():.2f}")
     0.80
     """

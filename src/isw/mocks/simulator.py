@@ -79,6 +79,7 @@ class Simulator:
 
     Examples
     --------
+    >>> import isw
     >>> simulator = isw.Simulator("euclid", 8)
     >>> [simulator.draw(seed).cmb.shape for seed in range(2)]
     [(768,), (768,)]
@@ -220,6 +221,7 @@ def simulate(
 
     Examples
     --------
+    >>> import isw
     >>> isw.simulate("2mass", 8, rng=0).galaxies.shape
     (768,)
     """

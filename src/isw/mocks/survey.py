@@ -49,6 +49,7 @@ class Survey:
 
     Examples
     --------
+    >>> import isw
     >>> survey = isw.Survey(([0.4, 0.7], [1]), bias=2, density=0.1)
     >>> print(f"{survey.shot_noise:.2g} sr")
     8.5e-07 sr
@@ -59,7 +60,7 @@ class Survey:
     bias: float | CurveLike
     density: float
     cosmology: CosmologyLike = "planck18"
-    physics: str = "paper"
+    physics: str = "full"
     cmb_mask: MapLike | None = field(default="galactic", repr=False)
     galaxies_mask: MapLike | None = field(default="galactic", repr=False)
     magnification: float | CurveLike | None = None
@@ -140,6 +141,7 @@ def survey_preset(name: str) -> Survey:
 
     Examples
     --------
+    >>> import isw
     >>> isw.survey_preset("euclid").density
     30.0
     """

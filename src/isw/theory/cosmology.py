@@ -105,6 +105,7 @@ def as_cosmology(cosmology: CosmologyLike) -> Cosmology:
 
     Examples
     --------
+    >>> import isw
     >>> print(f"{isw.as_cosmology('planck18').omega_m:.3f}")
     0.315
     """

@@ -33,7 +33,7 @@ def theory_spectra(
     bias: float | CurveLike,
     lmax: int = 400,
     cosmology: CosmologyLike = "planck18",
-    physics: str = "paper",
+    physics: str = "full",
     limber: bool = False,
     magnification: float | CurveLike | None = None,
     rsd: bool | None = None,
@@ -54,7 +54,8 @@ def theory_spectra(
 
     Examples
     --------
-    >>> spectra = isw.theory_spectra(([0.4, 0.7], [1]), bias=2, lmax=30, physics="full")
+    >>> import isw
+    >>> spectra = isw.theory_spectra(([0.4, 0.7], [1]), bias=2, lmax=30)
     >>> print(f"{spectra.gt[10]:.4f} µK")
     0.0059 µK
     """
@@ -67,7 +68,7 @@ def joint_spectra(
     *,
     lmax: int = 400,
     cosmology: CosmologyLike = "planck18",
-    physics: str = "paper",
+    physics: str = "full",
     limber: bool = False,
 ) -> Spectra:
     """The spectra of several tracers, with each other and with the CMB.
@@ -94,6 +95,7 @@ def joint_spectra(
 
     Examples
     --------
+    >>> import isw
     >>> isw.joint_spectra([isw.Galaxies(([0.4, 0.7], [1]), bias=2), isw.CmbLensing()], lmax=30)
     Spectra(tracers=2, lmax=30)
     """
@@ -171,7 +173,7 @@ def spectra_by_bias(
     lmax: int = 400,
     cosmology: CosmologyLike = "planck18",
     limber: bool = False,
-    physics: str = "paper",
+    physics: str = "full",
 ) -> SpectraByBias:
     """Project once, for fits of the bias. The arguments are those of `joint_spectra`."""
     return _projected(tracers, lmax, cosmology, physics, limber, by_bias=True)

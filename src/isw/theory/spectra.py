@@ -34,6 +34,7 @@ class Spectra:
 
     Examples
     --------
+    >>> import isw
     >>> theory = isw.theory_spectra(([0.5, 1], [1]), bias=1, lmax=30)
     >>> isw.Spectra(tt=theory.tt, gg=4 * theory.gg, gt=2 * theory.gt)
     Spectra(tracers=1, lmax=30)

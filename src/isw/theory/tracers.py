@@ -49,6 +49,7 @@ class Galaxies:
 
     Examples
     --------
+    >>> import isw
     >>> sample = isw.Galaxies(([0.4, 0.7], [1]), bias=2)
     >>> isw.joint_spectra([sample], lmax=10).gg.shape
     (1, 1, 11)
