@@ -1,6 +1,7 @@
 """The CMB temperature spectrum: from a cosmology or a file, and the slips of convention that it suffers."""
 
 import os
+import re
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,17 @@ import numpy as np
 from isw._base.arguments import numbers, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_NSIDE
-from isw._base.tables import TextTable, read_table
+from isw._base.tables.formats import open_tables
+from isw._base.tables.table import Table, plain_name
 from isw._base.types import Array, FilePath, Spectrum
 from isw.theory.cosmology import CosmologyLike, as_cosmology
 from isw.theory.tracers import CMB_TEMPERATURE
 
 _UNITS = {"µK²": 1.0, "mK²": 1e-6, "K²": 1e-12, "(ΔT/T)²": CMB_TEMPERATURE**-2}
+_MULTIPOLE = r"l|ells?|multipoles?|multipolel|leff"
+_TT = r"([cd](l|ell)?)?tt(cl|dl)?|temperature"
+_ANY_POWER = r"[cd](l|ell)s?|power"
+_OTHER_POWER = r"([cd](l|ell)?)?(?!tt)([tebpkgd]|phi){2}|gradient|curl|.*(err|sigma|noise).*"
 _COMPARED = 60
 """Conventions are judged up to this multipole, where beams and cosmologies matter little."""
 
@@ -37,14 +43,34 @@ def continued(spectrum: Spectrum, lmax: int) -> Spectrum:
     return np.r_[spectrum, standard[end + 1 :] * spectrum[end] / standard[end]]
 
 
-def read_cmb_spectrum(path: FilePath) -> Spectrum:
-    """Read a table of l and TT, such as CAMB's, CLASS's or Planck's, as C_l in µK² from l = 0.
+def read_cmb_spectrum(path: FilePath, *, column: str | int | None = None) -> Spectrum:
+    """Read a table of l and TT, such as CAMB's, CLASS's, Planck's or healpy's.
 
-    The values show whether the file holds C_l or D_l, and in what unit.
+    Parameters
+    ----------
+    path : path
+        A text or FITS table of every multipole. Its values show whether it is C_l or D_l, and its unit.
+    column : str or int, optional
+        TT's heading, or its number from 0. By default it is found by its heading, or else comes second.
+
+    Returns
+    -------
+    ndarray
+        C_l in µK², from l = 0.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, isw
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "spectrum.txt")
+    ...     _ = path.write_text("L TT\\n2 1017\\n3 964\\n4 913\\n")
+    ...     isw.read_cmb_spectrum(path).round()
+    array([   0.,    0., 1065.,  505.,  287.])
     """
-    ell, values = _multipoles_and_power(read_table(path), path)
+    ell, values = _multipoles_and_power(path, column)
     spectrum = np.zeros(ell[-1] + 1)
     spectrum[ell] = values
+    _check_start(os.fspath(path), spectrum)
     spectrum[:2] = 0
     convention = _convention(spectrum)
     if convention is None:
@@ -70,8 +96,7 @@ def checked_cmb_spectrum(cl: Any, name: str = "cl") -> Spectrum:
         raise InputError(
             f"{name} looks like {form} in the unit {unit}, but must be C_l in µK²; {' and '.join(remedies)}"
         )
-    if spectrum[0] > 0 and resembles_cmb(np.append([0, 0], spectrum)) and _starts_at_quadrupole(spectrum):
-        raise InputError(f"{name} looks as if it starts at l=2; put two zeros before it, for l=0 and l=1")
+    _check_start(name, spectrum)
     return spectrum
 
 
@@ -97,10 +122,15 @@ def spectrum_array(
     return values
 
 
-def _multipoles_and_power(table: TextTable, path: FilePath) -> tuple[Array, Array]:
-    ell, power = table.column(r"l|ell|multipole|1l"), table.column(r"(2|[cd](l|ell)?)?tt|[cd](l|ell)")
-    ell = table.columns[0] if ell is None else ell
-    power = table.columns[1] if power is None else power
+def _multipoles_and_power(path: FilePath, column: str | int | None) -> tuple[Array, Array]:
+    headings = re.compile("|".join([_MULTIPOLE, _TT, _ANY_POWER, _OTHER_POWER]))
+    with open_tables(
+        path, lambda name: name == column or bool(headings.fullmatch(plain_name(name)))
+    ) as tables:
+        # Planck's file has the low and the high multipoles in two tables, and binned ones beside them.
+        named = [table for table in tables if table.name.upper().startswith("TT")]
+        parts = [_power_columns(table, column) for table in named or tables[:1]]
+    ell, power = np.hstack([part for part in parts if (abs(np.diff(part[0])) == 1).all()] or parts)
     order = np.argsort(ell)
     ell, power = ell[order], power[order]
     if ell[0] not in (0, 1, 2) or ell[-1] < 2 or (np.diff(ell) != 1).any():
@@ -109,6 +139,39 @@ def _multipoles_and_power(table: TextTable, path: FilePath) -> tuple[Array, Arra
             "give an unbinned spectrum"
         )
     return ell.astype(int), power
+
+
+def _power_columns(table: Table, column: str | int | None) -> list[Array]:
+    """l and TT."""
+    numeric = table.data_columns()
+    spectra = table.matching(f"{_TT}|{_ANY_POWER}|{_OTHER_POWER}")
+    ell = table.matching(_MULTIPOLE)[:1] or [index for index in numeric[:-1][:1] if index not in spectra]
+    if column is not None:
+        power = [table.find(column)]
+    else:
+        following = [index for index in numeric if index not in ell][:1]
+        unnamed = [index for index in following if index not in spectra]
+        power = table.matching(_TT) or table.matching(_ANY_POWER) or unnamed
+    if len(power) != 1 or power == ell:
+        raise InputError(
+            f"{table.source} has no clear column of TT among {table.listing or 'its columns'}; "
+            "choose one with isw.read_cmb_spectrum(path, column=...) (--cmb-spectrum-column)"
+        )
+    if ell:
+        return table.read([*ell, *power])
+    [values] = table.read(power)
+    # HEALPix's own format starts at l = 0. Elsewhere only the empty monopole and dipole show that.
+    if table.columns[power[0]].plain != "temperature" and abs(values[:2]).max() > 0.01 * values.max():
+        raise InputError(
+            f"{table.source} has no column of multipoles, and does not start with the zeros of l=0 and l=1; "
+            "add a column headed 'l'"
+        )
+    return [np.arange(values.size), values]
+
+
+def _check_start(name: str, spectrum: Spectrum) -> None:
+    if spectrum[0] > 0 and resembles_cmb(np.append([0, 0], spectrum)) and _starts_at_quadrupole(spectrum):
+        raise InputError(f"{name} looks as if it starts at l=2; put two zeros before it, for l=0 and l=1")
 
 
 def _convention(spectrum: Spectrum) -> tuple[str, str] | None:

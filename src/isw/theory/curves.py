@@ -1,33 +1,24 @@
 """Functions of redshift, such as n(z) and the bias, from numbers, arrays or files."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from isw._base.arguments import real_number
+from isw._base.arguments import one_of, real_number
 from isw._base.errors import InputError
-from isw._base.tables import TextTable, read_table
 from isw._base.types import Array, FilePath
+from isw.theory.curve_tables import QUANTITIES, tabulated
 
 CurveLike: TypeAlias = Any
-"""``(z, values)``, ``(bin edges, values)``, the path of a text table, or a `Curve`."""
+"""``(z, values)``, ``(bin edges, values)``, the path of a table, or a `Curve`."""
 
 HIGHEST_REDSHIFT = 30.0
 _LOWEST_REDSHIFT = 0.001
-
-_REDSHIFT = r"(z|redshift|zphot|zspec|photoz)(mid|c|cent(er|re)|mean|bin)?"
-_LOWER = r"(z|redshift|bin)?(lo|low|lower|min|left|start|from)(edge)?"
-_UPPER = r"(z|redshift|bin)?(hi|high|upper|up|max|right|end|to)(edge)?"
-_DENSITY = r"dndz|nz|pz|p|pdf|density"
-_COUNTS = r"counts?|number|ngal|galaxies"
-_VALUES = {
-    "nz": f"{_DENSITY}|{_COUNTS}|n",
-    "bias": r"b|bz|bias|bg",
-    "magnification": r"s|sz|slope|magnification",
-}
+_MOST_NEGATIVE = 0.02
+"""The share of n(z) that may lie below zero, as the ringing of a fit or the noise of an estimate."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +55,69 @@ class Curve:
         return float(np.trapezoid(self.values, self.z))
 
 
+def read_curve(
+    path: FilePath, quantity: str = "nz", *, column: str | int | None = None, tracer: str | None = None
+) -> Curve:
+    """Read n(z), a bias or a magnification slope from a table that holds several.
+
+    A table that holds only one needs no call: its path can be given as `nz`, `bias` or `magnification`.
+
+    Parameters
+    ----------
+    path : path
+        A table in text, FITS, ECSV, Parquet or VOTable, or a SACC file.
+    quantity : {"nz", "bias", "magnification"}
+        What to look for among the headings.
+    column : str or int, optional
+        The column of values, by its heading or by its number from 0.
+    tracer : str, optional
+        The tracer of a SACC file, or the name of a FITS extension.
+
+    Returns
+    -------
+    Curve
+        It has `z` and `values`, and can be given in place of the path. Its `notes` say what was read.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, isw
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "nz.csv")
+    ...     _ = path.write_text("z,near,far\\n0.1,2,0\\n0.5,1,1\\n0.9,0,2\\n")
+    ...     isw.read_curve(path, column="far").values
+    array([0., 1., 2.])
+    """
+    label = _label(one_of("quantity", quantity, QUANTITIES), path)
+    found = tabulated(path, quantity, column, tracer)
+    if found.upper is None:
+        curve = _points(label, found.z, found.values)
+    else:
+        curve = _bins(label, found.z, found.upper, found.values, gaps_are_empty=quantity == "nz")
+    curve = _checked(label, curve)
+    median = ""
+    if quantity == "nz" and curve.area > 0:
+        median = f" Its median z is {_clipped(curve).quantiles(np.array([0.5]))[0]:.3g}."
+    return replace(curve, notes=(found.account + median, *found.notes))
+
+
 def redshift_distribution(nz: CurveLike) -> Curve:
     """dN/dz with unit area."""
-    curve, label = _curve("nz", nz), _label("nz", nz)
-    # Spline fits leave rounding-sized dips below zero in the tails.
-    if curve.values.min() < -1e-6 * curve.values.max():
-        worst = curve.values.argmin()
-        raise InputError(f"{label} is negative at z={curve.z[worst]:g}; dN/dz must be zero or more")
+    given, label = _curve("nz", nz), _label("nz", nz)
+    curve, notes = _clipped(given), given.notes
+    negative = curve.area - given.area
+    if negative > _MOST_NEGATIVE * curve.area:
+        raise InputError(
+            f"{label} is negative at z={given.z[given.values.argmin()]:g}; dN/dz must be zero or more"
+        )
     if not curve.area > 0:
         raise InputError(f"{label} holds no galaxies; dN/dz must be above zero somewhere")
     if curve.integrals(np.array([0, _LOWEST_REDSHIFT]))[0] > curve.area / 10:
         raise InputError(f"{label} has many galaxies below z={_LOWEST_REDSHIFT:g}, too near for this theory")
-    return Curve(curve.z, np.maximum(curve.values, 0) / curve.area, curve.notes)
+    if negative > 1e-4 * curve.area:
+        notes += (
+            f"n(z) dips below zero, by {negative / curve.area:.2%} of its area; the dips were set to 0.",
+        )
+    return Curve(curve.z, curve.values / curve.area, notes)
 
 
 def galaxy_property(name: str, given: float | CurveLike, nz: Curve) -> Curve:
@@ -96,19 +138,29 @@ def _label(name: str, given: CurveLike) -> str:
     return f"{name} ({os.fspath(given)})" if isinstance(given, str | os.PathLike) else name
 
 
+def _clipped(curve: Curve) -> Curve:
+    return Curve(curve.z, np.maximum(curve.values, 0))
+
+
 def _curve(name: str, given: CurveLike) -> Curve:
     if isinstance(given, Curve):
         return given
-    label = _label(name, given)
-    curve = _from_file(name, given) if isinstance(given, str | os.PathLike) else _from_arrays(name, given)
+    if isinstance(given, str | os.PathLike):
+        return read_curve(given, name)
+    return _checked(name, _from_arrays(name, given))
+
+
+def _checked(label: str, curve: Curve) -> Curve:
     if len(curve.z) < 2:
         raise InputError(f"{label} has fewer than two rows; give at least two redshifts, or bin edges")
-    if curve.z[0] < 0 or curve.z[-1] > HIGHEST_REDSHIFT:
+    z = curve.z
+    # A bin centred on z = 0 starts just below it.
+    if z[0] < -0.05 or not 0 < z[-1] <= HIGHEST_REDSHIFT:
         raise InputError(
-            f"{label} runs from z={curve.z[0]:g} to {curve.z[-1]:g}; redshift must come first "
+            f"{label} runs from z={z[0]:g} to {z[-1]:g}; redshift must come first "
             f"and lie between 0 and {HIGHEST_REDSHIFT:g}"
         )
-    return curve
+    return Curve(np.r_[0, z[z > 0]], np.r_[curve.at(np.zeros(1)), curve.values[z > 0]]) if z[0] < 0 else curve
 
 
 def _from_arrays(name: str, given: Any) -> Curve:
@@ -126,48 +178,6 @@ def _from_arrays(name: str, given: Any) -> Curve:
     return _points(name, z, values) if z.size == values.size else _bins(name, z[:-1], z[1:], values)
 
 
-def _from_file(name: str, path: FilePath) -> Curve:
-    table, label = read_table(path), _label(name, path)
-    values, z = table.column(_VALUES[name]), table.column(_REDSHIFT)
-    count = len(table.columns)
-    if edges := _edges(table):
-        values = table.columns[-1] if values is None and count == 3 + (z is not None) else values
-        if values is not None:
-            return _bins(
-                label, *edges, _per_redshift(label, table, *edges, values) if name == "nz" else values
-            )
-    elif count == 2:
-        is_swapped = table.position(_REDSHIFT) == 1 or table.position(_VALUES[name]) == 0
-        return _points(label, *(table.columns[::-1] if is_swapped else table.columns))
-    elif z is not None and values is not None:
-        return _points(label, z, values)
-    raise InputError(
-        f"{label} has {count} columns of numbers, with no clear choice of z and {name}; give two (z, {name}) "
-        f"or three (z_min, z_max, {name}), or head the two that you mean 'z' and '{name}'"
-    )
-
-
-def _edges(table: TextTable) -> tuple[Array, Array] | None:
-    """Bin edges, known by their names or by each bin starting where the last one ends."""
-    lower, upper = table.column(_LOWER), table.column(_UPPER)
-    if lower is not None and upper is not None:
-        return lower, upper
-    lower, upper = table.columns[:2]
-    if len(table.columns) == 3 and len(lower) > 1 and np.allclose(lower[1:], upper[:-1], rtol=1e-4):
-        return lower, upper
-    return None
-
-
-def _per_redshift(label: str, table: TextTable, lower: Array, upper: Array, values: Array) -> Array:
-    """Counts and dN/dz are the same thing only where the bins are equal."""
-    widths = upper - lower
-    if widths.min() <= 0 or np.allclose(widths, widths[0], rtol=0.01) or table.column(_DENSITY) is not None:
-        return values
-    if table.column(_COUNTS) is not None:
-        return values / widths
-    raise InputError(f"{label} has unequal bins; head its last column 'counts' or 'dN/dz' to say which it is")
-
-
 def _points(label: str, z: Array, values: Array) -> Curve:
     if z[0] > z[-1]:
         z, values = z[::-1], values[::-1]
@@ -180,8 +190,8 @@ def _points(label: str, z: Array, values: Array) -> Curve:
     return Curve(z, values)
 
 
-def _bins(label: str, lower: Array, upper: Array, values: Array) -> Curve:
-    """A histogram, which is zero in any gap between its bins."""
+def _bins(label: str, lower: Array, upper: Array, values: Array, *, gaps_are_empty: bool = True) -> Curve:
+    """A histogram. A gap between its bins holds no galaxies, or is bridged."""
     order = np.argsort(lower)
     lower, upper, values = lower[order], upper[order], values[order]
     following = np.append(lower[1:], upper[-1])
@@ -190,5 +200,6 @@ def _bins(label: str, lower: Array, upper: Array, values: Array) -> Curve:
         raise InputError(f"{label} has empty or overlapping bins; each must end before the next starts")
     z = np.column_stack([lower, upper, upper, following])
     heights = np.outer(values, [1, 1, 0, 0])
-    kept = np.column_stack([np.ones((len(z), 2), bool), upper < following, upper < following])
+    gaps = (upper < following) & gaps_are_empty
+    kept = np.column_stack([np.ones((len(z), 2), bool), gaps, gaps])
     return Curve(z[kept], heights[kept])

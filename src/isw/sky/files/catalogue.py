@@ -1,9 +1,10 @@
 """A catalogue of any length as a counts map and n(z)."""
 
 import math
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import ducc0
@@ -12,20 +13,23 @@ import numpy as np
 from isw._base import progress
 from isw._base.arguments import one_of, whole_number
 from isw._base.errors import InputError
-from isw._base.files import existing_file
 from isw._base.limits import MAX_NSIDE
+from isw._base.tables.formats import chosen_table, open_tables
+from isw._base.tables.table import Table
 from isw._base.types import Array, FilePath
 from isw._base.workers import in_threads, worker_count
-from isw.sky.files.catalogue_columns import Choice, Columns, angle_unit_of, choose_columns
-from isw.sky.files.catalogue_files import Rows, open_catalogue
-from isw.sky.frames import angles_in, frame_name
+from isw.sky.files import catalogue_redshifts as redshifts_of
+from isw.sky.files.catalogue_columns import (
+    DEGREES,
+    SPEED_OF_LIGHT,
+    Choice,
+    Columns,
+    choose_columns,
+    is_catalogue_heading,
+    precession,
+)
+from isw.sky.frames import angles_in, frame_name, unit_vectors
 from isw.sky.skymap import SkyMap
-
-DEGREES = {"deg": 1.0, "rad": 180 / math.pi, "hour": 15.0}
-MOST_REDSHIFT = 12.0
-FINE_BINS_PER_UNIT = 2000
-NZ_BINS = 40
-"""About this many bins of n(z) span all but the outer 1% of the objects on each side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,8 @@ def read_catalogue(
     *,
     nside: int = 128,
     frame: str = "galactic",
-    positions: Sequence[str] | None = None,
+    table: str | None = None,
+    positions: Sequence[str | int] | None = None,
     positions_frame: str | None = None,
     angle_unit: str | None = None,
     weight: Choice = None,
@@ -69,18 +74,21 @@ def read_catalogue(
     z_range: tuple[float, float] | None = None,
     workers: int | None = None,
 ) -> Catalogue:
-    """Bin a FITS, Parquet or text catalogue into a counts map and n(z), a block of rows at a time.
+    """Bin a catalogue into a counts map and n(z), a block of rows at a time.
 
     Parameters
     ----------
     path : path
-        Its name gives the format. FITS and text may be gzipped.
+        A table in FITS, Parquet, text, ECSV, IPAC, CDS or VOTable format. All but Parquet may be compressed.
     nside, frame : optional
         The grid of the map. The points are rotated into `frame` before they are binned.
+    table : str, optional
+        The name of a FITS extension or of a VOTable's table. By default it is the first that has positions.
     positions : (str, str), optional
         The longitude and latitude columns, if they are not RA and Dec, or l and b, in a usual spelling.
+        Numbers from 0 serve for a file without headings.
     positions_frame : str, optional
-        Their frame, if their names do not say.
+        Their frame, if the file does not say. "B1950" is equatorial at that equinox.
     angle_unit : {"deg", "rad", "hour"}, optional
         By default the columns' own unit, or degrees. "hour" is for the longitude, with latitudes in degrees.
     weight, redshift : str or False, optional
@@ -94,29 +102,55 @@ def read_catalogue(
     Returns
     -------
     Catalogue
-        Rows that lack a position or weight are skipped. Those with a missing or negative redshift are left
-        out of n(z) only. ``counts.notes`` says how many there were.
+        Rows that lack a position or weight are skipped. Those whose redshift is missing or a placeholder are
+        left out of n(z) only. Its `notes` say how many there were.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, isw
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "galaxies.csv")
+    ...     _ = path.write_text("RA,Dec,z\\n150.1,2.2,0.31\\n201.4,-43.0,0.52\\n")
+    ...     isw.read_catalogue(path, nside=16).objects
+    2
     """
     grid = ducc0.healpix.Healpix_Base(whole_number("nside", nside, least=1, most=MAX_NSIDE), "RING")
-    frame, source = frame_name(frame), os.fspath(path)
+    frame, workers = frame_name(frame), worker_count(workers)
     _check_options(positions, angle_unit, z_range)
-    with open_catalogue(existing_file(path), positions) as rows:
-        columns = choose_columns(rows.names, source, positions, positions_frame, weight, redshift)
+    opened = partial(_open, path, table, [*(positions or ()), weight, redshift])
+    with opened() as rows:
+        columns = choose_columns(rows, positions, positions_frame, angle_unit, weight, redshift)
         if z_range is not None and columns.redshift is None:
             raise InputError(
-                f"z_range needs redshifts; name a column of {source} with redshift= (--catalogue-redshift)"
+                f"z_range needs redshifts; name a column of {rows.source} with redshift= "
+                "(--catalogue-redshift)"
             )
-        units = _angle_units(rows, columns, angle_unit)
-        binning = _Binning(source, columns, units, frame, grid, z_range)
-        counts, fine, tally = _accumulate(rows, binning, worker_count(workers))
+        rotation = precession(columns.equinox) if columns.equinox else None
+        binning = _Binning(rows.source, columns, rotation, frame, grid, z_range, np.empty(0, np.intp))
+        counts, fine, tally = _accumulate(rows, binning, workers)
     if not counts.any():
-        raise InputError(f"{source} has no usable rows" + (f" with z_range={z_range}" if z_range else ""))
-    if units[0] is None:
-        _check_degrees(tally, source)
-    notes = _notes(rows.names, columns, tally, nside, z_range)
-    skymap = SkyMap(counts, frame=frame, unit="counts", source=source, notes=notes)
-    nz = _histogram(fine) if fine.any() else None
+        raise InputError(
+            f"{rows.source} has no usable rows" + (f" with z_range={z_range}" if z_range else "")
+        )
+    # A placeholder of the catalogue's own shows only once every row has been seen.
+    if (spikes := redshifts_of.find_spikes(fine, tally.with_redshift)).size:
+        binning = replace(binning, spikes=spikes)
+        with opened() as rows:
+            counts, fine, tally = _accumulate(rows, binning, workers)
+    if columns.units[0] is None:
+        _check_degrees(tally, rows.source)
+    notes = _notes(rows, binning, tally, fine, nside)
+    skymap = SkyMap(counts, frame=frame, unit="counts", source=rows.source, notes=notes)
+    nz = redshifts_of.histogram(fine) if fine.any() else None
     return Catalogue(skymap, nz, tally.used, tally.squared_weights / float(counts.sum()))
+
+
+@contextmanager
+def _open(path: FilePath, name: str | None, chosen: Sequence[object]) -> Iterator[Table]:
+    expected = partial(is_catalogue_heading, chosen=chosen)
+    with open_tables(path, expected, bulk=True) as tables:
+        likely = (table for table in tables if sum(expected(column.name) for column in table.columns) > 1)
+        yield next(likely, tables[0]) if name is None else chosen_table(tables, name, str(path))
 
 
 class _Tally(NamedTuple):
@@ -139,17 +173,21 @@ class _Tally(NamedTuple):
 class _Binning:
     source: str
     columns: Columns
-    units: tuple[str | None, str | None]
+    precession: Array | None
     frame: str
     grid: ducc0.healpix.Healpix_Base
     z_range: tuple[float, float] | None
+    spikes: Array
 
     def __call__(self, block: list[Array]) -> tuple[Array, Array, Array, _Tally]:
         """The pixels and weights of a block's usable rows, their fine histogram of redshifts, and a tally."""
         given = (np.asarray(column, np.float64) for column in block)
-        longitude, latitude = (next(given) * DEGREES[unit or "deg"] for unit in self.units)
+        longitude, latitude = (next(given) * DEGREES[unit or "deg"] for unit in self.columns.units)
         weights = np.ones(longitude.size) if self.columns.weight is None else next(given)
         redshifts = np.full(longitude.size, np.nan) if self.columns.redshift is None else next(given)
+        if self.columns.velocities:
+            redshifts = redshifts / SPEED_OF_LIGHT
+        redshifts = redshifts_of.without_placeholders(redshifts, self.spikes)
 
         keep = np.isfinite(longitude) & np.isfinite(latitude) & np.isfinite(weights)
         tally = _Tally(keep.size, keep.size - int(np.count_nonzero(keep)))
@@ -162,9 +200,12 @@ class _Binning:
             )
         self._check(reach, weights, redshifts)
 
+        if self.precession is not None:
+            x, y, z = self.precession @ unit_vectors(longitude, latitude).T
+            longitude, latitude = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
         pixels = self.grid.ang2pix(angles_in(self.frame, longitude, latitude, self.columns.frame))
-        known = redshifts >= 0
-        fine = np.bincount((redshifts[known] * FINE_BINS_PER_UNIT).astype(np.intp), weights[known])
+        weights, known = np.maximum(weights, 0), redshifts > 0
+        fine = np.bincount(redshifts_of.fine_bins(redshifts[known]), weights[known])
         used = _Tally(0, 0, pixels.size, int(known.sum()), float(weights @ weights), *reach)
         return pixels, weights, fine, tally.plus(used)
 
@@ -175,12 +216,12 @@ class _Binning:
                 "check positions= (--catalogue-positions) and angle_unit= (--catalogue-angle-unit), and "
                 "remove rows with placeholders"
             )
-        if (weights < 0).any():
+        if weights.min(initial=0) < -1e-9 * weights.max(initial=0):
             raise InputError(
                 f"{self.source} has a negative weight, {weights.min():g}; remove such rows, or ignore the "
                 "column with weight=False (--catalogue-weight none)"
             )
-        if (redshifts > MOST_REDSHIFT).any():
+        if (redshifts > redshifts_of.MOST_REDSHIFT).any():
             raise InputError(
                 f"{self.source} has a redshift of {np.nanmax(redshifts):g}. If that is a magnitude or a "
                 "velocity, choose another column with redshift= (--catalogue-redshift NAME, or none); if it "
@@ -188,13 +229,14 @@ class _Binning:
             )
 
 
-def _accumulate(rows: Rows, binning: _Binning, workers: int) -> tuple[Array, Array, _Tally]:
+def _accumulate(rows: Table, binning: _Binning, workers: int) -> tuple[Array, Array, _Tally]:
     counts, tally = np.zeros(binning.grid.npix()), _Tally()
-    fine = np.zeros(int(MOST_REDSHIFT * FINE_BINS_PER_UNIT) + 1)
-    blocks = rows.blocks(binning.columns.used)
-    with progress.task("Catalogue", rows.total) as advance:
-        # Reading is serial, so a few threads keep up with it, and more would only hold more blocks.
-        for pixels, weights, histogram, found in in_threads(binning, blocks, min(workers, 4)):
+    fine = np.zeros(redshifts_of.FINE_BINS)
+    # Reading is serial, so a few threads keep up with it, and more would only hold more blocks.
+    workers = min(workers, 4)
+    blocks = rows.blocks(binning.columns.used, workers)
+    with progress.task("Catalogue", rows.rows) as advance:
+        for pixels, weights, histogram, found in in_threads(binning, blocks, workers):
             np.add.at(counts, pixels, weights)
             fine[: histogram.size] += histogram
             tally = tally.plus(found)
@@ -203,21 +245,14 @@ def _accumulate(rows: Rows, binning: _Binning, workers: int) -> tuple[Array, Arr
 
 
 def _check_options(
-    positions: Sequence[str] | None, angle_unit: str | None, z_range: Sequence[float] | None
+    positions: Sequence[str | int] | None, angle_unit: str | None, z_range: Sequence[float] | None
 ) -> None:
-    if positions is not None and (isinstance(positions, str) or len(positions) != 2):
+    if positions is not None and np.shape(positions) != (2,):
         raise InputError(f"positions={positions!r} is not two column names, as in ('RA', 'DEC')")
     if angle_unit is not None:
         one_of("angle_unit", angle_unit, DEGREES)
     if z_range is not None and not (np.shape(z_range) == (2,) and z_range[0] < z_range[1]):
         raise InputError(f"z_range={z_range!r} is not a lower and a higher redshift")
-
-
-def _angle_units(rows: Rows, columns: Columns, stated: str | None) -> tuple[str | None, str | None]:
-    longitude, latitude = (angle_unit_of(rows.names[index], rows.units[index]) for index in columns[:2])
-    if stated is not None:
-        longitude, latitude = stated, None
-    return longitude, latitude or ("deg" if longitude == "hour" else longitude)
 
 
 def _check_degrees(tally: _Tally, source: str) -> None:
@@ -234,30 +269,32 @@ def _check_degrees(tally: _Tally, source: str) -> None:
     )
 
 
-def _histogram(fine: Array) -> tuple[Array, Array]:
-    """Wider bins from z = 0 to one beyond the last object."""
-    low, high = np.searchsorted(np.cumsum(fine) / fine.sum(), (0.01, 0.99))
-    group = max(1, int(high - low) // NZ_BINS)
-    bins = int(np.flatnonzero(fine)[-1]) // group + 2
-    totals = np.bincount(np.arange(fine.size) // group, fine, minlength=bins)[:bins]
-    width = group / FINE_BINS_PER_UNIT
-    return (np.arange(bins) + 0.5) * width, totals / width
-
-
-def _notes(
-    names: Sequence[str], columns: Columns, tally: _Tally, nside: int, z_range: tuple[float, float] | None
-) -> tuple[str, ...]:
+def _notes(rows: Table, binning: _Binning, tally: _Tally, fine: Array, nside: int) -> tuple[str, ...]:
+    columns, z_range = binning.columns, binning.z_range
     cut = f" with {z_range[0]:g} ≤ z < {z_range[1]:g}" if z_range else ""
-    weighted = "" if columns.weight is None else f", weighted by {names[columns.weight]}"
+    frame = f"converted from {columns.equinox}" if columns.equinox else columns.frame
+    unit = {"hour": ", in hours and degrees", "rad": ", in radians"}.get(columns.units[0] or "", "")
+    weighted = "" if columns.weight is None else f", weighted by {rows.label(columns.weight)}"
+    redshift = "" if columns.redshift is None else rows.label(columns.redshift)
+    median = (
+        f" Their median {redshift} is z = {redshifts_of.median_redshift(fine):.3g}." if fine.any() else ""
+    )
     notes = [
-        f"{tally.used:,} objects{cut} were binned at nside {nside} by {names[columns.longitude]} and "
-        f"{names[columns.latitude]} ({columns.frame}){weighted}."
+        f"{tally.used:,} objects{cut}, of {tally.rows:,} rows, were binned at nside {nside} by "
+        f"{rows.label(columns.longitude)} and {rows.label(columns.latitude)} ({frame}{unit})"
+        f"{weighted}.{median}",
+        *rows.notes,
     ]
     if tally.incomplete:
         notes.append(f"{tally.incomplete:,} rows without a position or weight were skipped.")
-    if columns.redshift is not None and tally.with_redshift < tally.used:
+    if redshift and tally.with_redshift < tally.used:
         notes.append(
-            f"{tally.used - tally.with_redshift:,} objects have a missing or negative "
-            f"{names[columns.redshift]}; they are in the map but not in the catalogue's n(z)."
+            f"{tally.used - tally.with_redshift:,} objects have a {redshift} that is missing, not above "
+            "zero, or a placeholder such as 9.99; they are in the map but not in the catalogue's n(z)."
+        )
+    if binning.spikes.size:
+        values = " and ".join(f"{spike / redshifts_of.STEPS_PER_UNIT:g}" for spike in binning.spikes)
+        notes.append(
+            f"{redshift} = {values} is far more common than any value near it, and counts as missing."
         )
     return tuple(notes)
