@@ -1,0 +1,1 @@
+"""From bandpowers to cosmology: a fast theory, the likelihood, and fits."""

@@ -1,0 +1,218 @@
+"""Samples of a posterior: independent draws where it is near a Gaussian, and emcee where it is not."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from isw._base.errors import ConvergenceError
+from isw._base.progress import task
+from isw._base.types import Array
+from isw.inference.posterior import Space
+
+Density: TypeAlias = Callable[[Array], tuple[Array, Array]]
+"""From points (n, dimensions) to their log densities, and a row of values to keep for each."""
+
+_LOGISTIC_SCALE = 0.6
+"""The logistic distribution of this scale is the best proposal of its family for a unit Gaussian."""
+_FROM_PRIOR = 0.15
+"""The share of draws from the whole prior, which finds far modes and long tails in few dimensions."""
+_FEW = 4
+_ADAPTATIONS = 3
+_BLOCK = 20
+_CHAIN_TIMES = 25
+"""A chain must last this many autocorrelation times for that time to be known."""
+_MOST_GELMAN_RUBIN = 1.02
+
+
+@dataclass(frozen=True)
+class Convergence:
+    """How well the samples know the posterior.
+
+    Attributes
+    ----------
+    method : {"importance", "emcee"}
+        Independent draws with exact weights, or emcee's ensemble of Markov chains.
+    converged : bool
+    evaluations : int
+    effective_samples : float
+        Means are good to about 1 / √(this) of an error.
+    autocorrelation_time, gelman_rubin : float or None
+        Of the worst parameter, for emcee. The second compares the halves of four groups of walkers.
+    """
+
+    method: str
+    converged: bool
+    evaluations: int
+    effective_samples: float
+    autocorrelation_time: float | None = None
+    gelman_rubin: float | None = None
+
+
+class Samples(NamedTuple):
+    rows: Array
+    weights: Array
+    convergence: Convergence
+
+
+def stratified(rng: np.random.Generator, count: int, dimensions: int) -> Array:
+    """A Latin hypercube in (0, 1), which makes each coordinate's mean nearly exact."""
+    cells = rng.permuted(np.broadcast_to(np.arange(count), (dimensions, count)), axis=1).T
+    return ((cells + rng.random((count, dimensions))) / count).clip(1e-12, 1 - 1e-12)
+
+
+class Proposal:
+    """A distribution like the Gaussian of this covariance, but with exponential tails."""
+
+    def __init__(self, centre: Array, covariance: Array) -> None:
+        self._centre, self._root = centre, np.linalg.cholesky(covariance) * _LOGISTIC_SCALE
+        self._log_volume = np.log(np.diag(self._root)).sum()
+
+    def draw(self, uniforms: Array) -> tuple[Array, Array]:
+        """Points and their log densities."""
+        log_up, log_down = np.log(uniforms), np.log1p(-uniforms)
+        return self._centre + (log_up - log_down) @ self._root.T, (log_up + log_down).sum(
+            -1
+        ) - self._log_volume
+
+    def log_density(self, points: Array) -> Array:
+        distance = np.abs(np.linalg.solve(self._root, (points - self._centre).T))
+        return -(distance + 2 * np.log1p(np.exp(-distance))).sum(0) - self._log_volume
+
+
+def normalised(log_weights: Array) -> Array:
+    weights = np.exp(log_weights - log_weights.max())
+    return weights / weights.sum()
+
+
+def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """The places of `count` equal samples. Systematic resampling adds the least noise."""
+    cumulative = np.cumsum(weights)
+    return rng.permutation(
+        np.searchsorted(cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1])
+    )
+
+
+def sample(
+    density: Density, space: Space, centre: Array, covariance: Array, wanted: int, rng: np.random.Generator
+) -> Samples:
+    """At least `wanted` effective samples, starting from a Gaussian approximation."""
+    dimensions, spent = len(centre), 0
+    # What a Gaussian posterior would give, by a margin. One dimension is a quadrature, and needs no chain.
+    enough = 0.1 if dimensions == 1 else 0.55 * 0.93**dimensions
+    with task("Sampling", 100) as advance:
+        shown = 0
+
+        def report(share: float) -> None:
+            nonlocal shown
+            advance(step := max(min(int(100 * share), 100) - shown, 0))
+            shown += step
+
+        for _ in range(_ADAPTATIONS):
+            proposal = Proposal(centre, covariance)
+            points, log_weights, rows = _weighted_draws(density, space, proposal, wanted // 2, rng)
+            weights, spent = normalised(log_weights), spent + len(points)
+            effective = 1 / (weights @ weights)
+            if effective > enough * len(points):
+                break
+            centre = weights @ points
+            spread = (weights * (points - centre).T) @ (points - centre)
+            covariance = (effective * spread + dimensions * covariance) / (effective + dimensions)
+            report(shown / 100 + 0.03)
+        # One large weight can show that the tails were missed, so the test is repeated on all the draws.
+        while effective < wanted and effective > enough * len(points):
+            report(effective / wanted)
+            more = _weighted_draws(density, space, proposal, wanted // 2, rng)
+            points, log_weights, rows = map(
+                np.concatenate, zip((points, log_weights, rows), more, strict=True)
+            )
+            weights, spent = normalised(log_weights), spent + len(more[0])
+            effective = 1 / (weights @ weights)
+        if effective >= wanted:
+            samples = Samples(rows, weights, Convergence("importance", True, spent, effective))
+        else:
+            samples = _ensemble(density, points, log_weights, wanted, spent, rng, report)
+        report(1)
+    return samples
+
+
+def _weighted_draws(
+    density: Density, space: Space, proposal: Proposal, count: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Points of the posterior's support, their log weights and their rows."""
+    dimensions, widths = len(space.low), space.high - space.low
+    from_prior = round(_FROM_PRIOR * count) if dimensions <= _FEW and np.isfinite(widths).all() else 0
+    points, log_proposal = proposal.draw(stratified(rng, count - from_prior, dimensions))
+    if from_prior:
+        points = np.vstack([points, space.low + widths * stratified(rng, from_prior, dimensions)])
+        share = from_prior / count
+        near, anywhere = proposal.log_density(points) + math.log(1 - share), math.log(share / widths.prod())
+        log_proposal = np.logaddexp(near, anywhere)
+    log_density, rows = density(points)
+    kept = np.isfinite(log_density)
+    if not kept.any():
+        raise ConvergenceError("no draw near the best fit is allowed by the priors; widen them")
+    return points[kept], (log_density - log_proposal)[kept], rows[kept]
+
+
+def _ensemble(
+    density: Density,
+    points: Array,
+    log_weights: Array,
+    wanted: int,
+    spent: int,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
+) -> Samples:
+    """emcee (Foreman-Mackey et al. 2013), from walkers that the weighted `points` already spread well."""
+    import emcee
+
+    dimensions = points.shape[1]
+    walkers = max(64, 4 * dimensions) if dimensions > _FEW else 32 * max(dimensions, 2)
+    if len(points) < walkers:
+        raise ConvergenceError(
+            f"too few draws lie within the priors to start {walkers} walkers; raise samples"
+        )
+    # Gumbel noise draws in proportion to the weights, without repeats.
+    start = points[np.argsort(log_weights + rng.gumbel(size=len(points)))[-walkers:]]
+    # In few dimensions the other walkers' density is a good proposal, which follows any curved shape.
+    moves = [(emcee.moves.KDEMove(), 0.85 if dimensions <= 2 * _FEW else 0), (emcee.moves.DEMove(), 0.15)]
+
+    def with_rows(positions: Array) -> list[tuple[float, Array]]:
+        return list(zip(*density(positions), strict=True))
+
+    sampler = emcee.EnsembleSampler(walkers, dimensions, with_rows, moves=moves, vectorize=True)
+    state = emcee.State(start, random_state=np.random.RandomState(rng.integers(2**32)).get_state())
+    most_steps = max(2000, 500 * dimensions, 100 * wanted // walkers)
+    converged = False
+    while not converged and sampler.iteration < most_steps:
+        state = sampler.run_mcmc(state, max(_BLOCK, sampler.iteration // 8), skip_initial_state_check=True)
+        burn_in = sampler.iteration // 6
+        chain = sampler.get_chain(discard=burn_in)
+        with np.errstate(invalid="ignore"):  # A walker that has not yet moved has no autocorrelation.
+            time = max(
+                float(np.nan_to_num(emcee.autocorr.integrated_time(chain, tol=0), nan=len(chain)).max()), 1
+            )
+        effective, ratio = walkers * len(chain) / time, _gelman_rubin(chain)
+        share = min(effective / wanted, len(chain) / (_CHAIN_TIMES * time))
+        converged = share >= 1 and ratio < _MOST_GELMAN_RUBIN
+        report(0.1 + 0.85 * min(share, 1))
+    rows = sampler.get_blobs(discard=burn_in, thin=max(1, int(time / 4)), flat=True)
+    spent += walkers * sampler.iteration
+    convergence = Convergence("emcee", converged, spent, effective, time, ratio)
+    return Samples(rows, np.full(len(rows), 1 / len(rows)), convergence)
+
+
+def _gelman_rubin(chain: Array) -> float:
+    parts = [
+        part.reshape(-1, chain.shape[-1])
+        for half in np.array_split(chain, 2)
+        for part in np.split(half, 4, 1)
+    ]
+    between, within = (
+        np.var([part.mean(0) for part in parts], 0, ddof=1),
+        np.mean([part.var(0) for part in parts], 0),
+    )
+    return float(np.sqrt(1 + between / within).max())

@@ -1,0 +1,170 @@
+"""The figures of a fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.ticker import MaxNLocator
+
+from isw._base.arguments import one_of
+from isw._base.errors import InputError
+from isw._base.types import Array
+from isw.inference.parameters import latex
+from isw.inference.results import Fit, FittedSpectrum
+from isw.report.plots import style
+
+MOST_PARAMETERS = 6
+MOST_SPECTRA = 32
+_CELLS = 100
+_SHADES = ("#B5D7EC", "#4E9FCE")
+
+
+def contours(result: Fit, names: str | Sequence[str] | None = None) -> Figure:
+    """Each parameter's posterior, and each pair's 68% and 95% regions.
+
+    Parameters
+    ----------
+    result : Fit
+    names : str or sequence of str, optional
+        By default, the first six of those that were asked for, or of the nuisance parameters if none was.
+
+    Returns
+    -------
+    Figure
+    """
+    chain = style.expect(result, Fit).chain
+    usual = list(result.parameters or chain)[:MOST_PARAMETERS]
+    shown = [one_of("names", name, chain) for name in style.listed(names)] or usual
+    side = min(style.WIDTH, 2.2 + 2 * len(shown))
+    figure = style.NotebookFigure((max(side, 6), side), layout=ConstrainedLayoutEngine())
+    grid = figure.add_gridspec(len(shown), len(shown))
+    grids = {name: _edges(chain[name], result.priors[name].limits) for name in shown}
+    for row, name in enumerate(shown):
+        for column, other in enumerate(shown[: row + 1]):
+            ax = figure.add_subplot(grid[row, column])
+            if row == column:
+                _draw_marginal(ax, result, name, grids[name])
+            else:
+                _draw_regions(ax, result, (other, name), (grids[other], grids[name]))
+            ax.set(xlim=grids[other][[0, -1]], xlabel=f"${latex(other)}$")
+            ax.xaxis.set_major_locator(MaxNLocator(4 if len(shown) > 2 else 6, prune="both"))
+            ax.spines[["top", "right"]].set_visible(False)
+            ax.xaxis.label.set_visible(row == len(shown) - 1)
+            ax.yaxis.label.set_visible(column == 0)
+            ax.tick_params(labelbottom=row == len(shown) - 1, labelleft=column == 0 and row > 0)
+    style.legend_below(figure, figure.axes)
+    return figure
+
+
+def best_fit(result: Fit, *, temperature: bool | None = None) -> Figure:
+    """The bandpowers with the best fit over them, one spectrum to a panel.
+
+    Parameters
+    ----------
+    result : Fit
+    temperature : bool, optional
+        True shows only the spectra with the CMB's temperature, and False only the others. Of more than 32,
+        those that are measured best are shown.
+
+    Returns
+    -------
+    Figure
+    """
+    spectra = [
+        each for each in style.expect(result, Fit).spectra if temperature in (None, each.with_temperature)
+    ]
+    if not spectra:
+        raise InputError(f"this fit has no spectrum {'with' if temperature else 'without'} the temperature")
+    strongest = np.argsort([-np.linalg.norm(each.model / each.errors[each.used]) for each in spectra])
+    spectra = [spectra[index] for index in sorted(strongest[:MOST_SPECTRA])]
+    many = len(spectra) > 6
+    figure, axes = style.panels(len(spectra), columns=4 if many else 3, height=2.1 if many else 3.2)
+    for ax, spectrum in zip(axes, spectra, strict=True):
+        _draw_spectrum(ax, spectrum)
+    style.label_rows(axes, "ℓ C$_ℓ$ (µK)" if temperature else "ℓ C$_ℓ$")
+    style.legend_below(figure, axes)
+    return figure
+
+
+def _draw_spectrum(ax: Axes, spectrum: FittedSpectrum) -> None:
+    ell, used = spectrum.ell, spectrum.used
+    values, errors = ell * spectrum.values, ell * spectrum.errors
+    points: dict[str, Any] = {
+        "linestyle": "none",
+        "marker": "o",
+        "markersize": 3.5 if len(ell) < 30 else 2,
+        "linewidth": 0.9,
+    }
+    ax.axhline(0, color=style.PALE, linewidth=1, zorder=0)
+    if used.any():
+        ax.errorbar(ell[used], values[used], errors[used], color=style.BLUE, label="Measured", **points)
+        marker = "_" if used.sum() == 1 else ""
+        ax.plot(
+            ell[used], ell[used] * spectrum.model, color=style.RED, marker=marker, label="Best fit", zorder=3
+        )
+        # A band with excess power may be a thousand times too high.
+        ax.set_ylim(ax.get_ylim())
+    if not used.all():
+        left = ~used
+        ax.errorbar(
+            ell[left], values[left], errors[left], color="#999999", mfc="white", label="Left out", **points
+        )
+    style.log_abscissa(ax)
+    if ell.max() > 100 * ell.min() or ell.max() > 500:
+        ax.xaxis.get_major_locator().set_params(subs=(1,))  # type: ignore[call-arg]
+    ax.ticklabel_format(axis="y", scilimits=(-2, 3), useMathText=True)
+    ax.set_title(style.literal(" × ".join(spectrum.names), 30), fontsize="medium", loc="right")
+    ax.set_xlabel("Multipole ℓ")
+
+
+def _draw_marginal(ax: Axes, result: Fit, name: str, edges: Array) -> None:
+    centres, density = _centres(edges), _density([result.chain[name]], [edges])
+    intervals = {"95%": result.interval95[name], "68%": result.interval[name]}
+    for (label, limits), shade in zip(intervals.items(), _SHADES, strict=True):
+        inside = np.linspace(*limits, _CELLS)
+        ax.fill_between(inside, np.interp(inside, centres, density), color=shade, linewidth=0, label=label)
+    ax.plot(centres, density, color=style.BLUE)
+    ax.axvline(result.best[name], color=style.RED, linewidth=1, label="Best fit", clip_on=False)
+    for limit in set(result.priors[name].limits) & set(edges[[0, -1]]):
+        ax.axvline(limit, color=style.GREY, linestyle="--", label="Limit of the prior", clip_on=False)
+    ax.set(ylim=0, yticks=[], ylabel="Posterior")
+
+
+def _draw_regions(ax: Axes, result: Fit, names: tuple[str, str], edges: tuple[Array, Array]) -> None:
+    density = _density([result.chain[name] for name in names], edges)
+    falling = np.sort(density, axis=None)[::-1]
+    levels = falling[np.searchsorted(np.cumsum(falling), np.array([0.954, 0.683]) * falling.sum())]
+    ax.contourf(*map(_centres, edges), density.T, [*levels, 2 * falling[0]], colors=_SHADES)
+    ax.plot(*(result.best[name] for name in names), "+", color=style.RED, markersize=9, clip_on=False)
+    ax.set(ylim=edges[1][[0, -1]], ylabel=f"${latex(names[1])}$")
+
+
+def _edges(values: Array, limits: tuple[float, float]) -> Array:
+    low, high = np.quantile(values, [0.002, 0.998])
+    margin = 0.15 * (high - low)
+    return np.linspace(max(low - margin, limits[0]), min(high + margin, limits[1]), _CELLS + 1)
+
+
+def _centres(edges: Array) -> Array:
+    """Stretched by half a cell, so that a curve reaches the prior's limits."""
+    return np.linspace(edges[0], edges[-1], len(edges) - 1)
+
+
+def _density(columns: Sequence[Array], edges: Sequence[Array]) -> Array:
+    """A histogram smoothed along the samples' own tilt, so that a thin degeneracy stays thin."""
+    from scipy.signal import fftconvolve
+
+    cells = np.array(
+        [(column - each[0]) / (each[1] - each[0]) for column, each in zip(columns, edges, strict=True)]
+    )
+    # Below Scott's rule, which would widen the regions by a few per cent.
+    width = 0.8 * len(cells[0]) ** (-1 / (len(cells) + 4)) * (1 if len(cells) > 1 else 1.5)
+    covariance = np.atleast_2d(np.cov(cells)) * width**2 + 0.3 * np.eye(len(cells))
+    offsets = np.moveaxis(np.indices([_CELLS // 2 + 1] * len(cells)) - _CELLS // 4, 0, -1)
+    kernel = np.exp(-np.vecdot(offsets @ np.linalg.inv(covariance), offsets) / 2)
+    counts = np.histogramdd(np.transpose(columns), list(edges))[0]
+    # Dividing by the kernel's share inside the frame keeps the height at a prior's limit.
+    return fftconvolve(counts, kernel, "same") / fftconvolve(np.ones_like(counts), kernel, "same")
