@@ -2,12 +2,13 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from isw._base.workers import in_threads, interruptibly, run_all, slices, worker_count
+from isw._base.workers import in_threads, interruptibly, run_all, run_shared, slices, worker_count
 
 
 @pytest.mark.parametrize(
@@ -42,6 +43,25 @@ def test_a_failure_stops_the_queue_and_leaves_no_thread():
     with pytest.raises(ZeroDivisionError):
         list(in_threads(work, range(10_000), 2))
     assert len(started) <= 5
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_failure_on_any_thread_stops_a_shared_job(failing):
+    pieces, before = [], threading.active_count()
+
+    class Job:
+        tasks, threads = 10_000, 2
+
+        def run(self, end, thread):
+            pieces.append(end)
+            if thread == failing:
+                raise KeyboardInterrupt
+            time.sleep(0.001)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_shared(Job(), seconds=1e4)
+    assert len(pieces) < 1000
     assert threading.active_count() == before
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import isw
+from isw._base import workers as scheduler
 from isw._core.masked import Job
 from isw.filling.sparse import inpaint_modes, sparsity_weights, threshold_levels
-from isw.harmonics.masked import jobs
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import alm_from_modes, gaussian_modes, modes_from_alm
 from isw.harmonics.transforms import analyse, synthesise
@@ -76,12 +76,12 @@ def test_stack_threads_and_pieces_change_no_bit(vector_path, dtype, monkeypatch)
     options = {"weights": sparsity_weights(97), "iterations": 8, "completed": True}
     alone = np.array([inpaint_modes(operator, sky, **options) for sky in data])
     assert alone.dtype == dtype
-    monkeypatch.setattr(jobs, "THREAD_SECONDS", 1e-9)
+    monkeypatch.setattr(scheduler, "THREAD_SECONDS", 1e-9)
     for workers, rows in [(1, slice(None, None, -1)), (2, slice(None)), (3, slice(1)), (2, slice(4, 7))]:
         np.testing.assert_array_equal(
             inpaint_modes(operator, data[rows], workers=workers, **options), alone[rows]
         )
-    monkeypatch.setattr(jobs, "PIECE_SECONDS", 1e-4)
+    monkeypatch.setattr(scheduler, "PIECE_SECONDS", 1e-4)
     np.testing.assert_array_equal(inpaint_modes(operator, data[:2], workers=2, **options), alone[:2])
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from isw._base import workers as scheduler
 from isw._core.masked import Job, Plan
-from isw.harmonics.masked import jobs
 from isw.harmonics.masked import operator as masked_operator
 from isw.harmonics.masked.dipoles import DipoleFit
 from isw.harmonics.masked.operator import PLANS_KEPT, MaskedOperator
@@ -94,14 +94,14 @@ def test_stack_threads_and_pieces_change_no_bit(vector_path, dtype, monkeypatch)
     skies = np.random.default_rng(0).standard_normal((19, mode_count(101))).astype(dtype)
     operator = MaskedOperator.of_mask(mask, 101)
     alone = [operator.apply(sky) for sky in skies]
-    monkeypatch.setattr(jobs, "THREAD_SECONDS", 1e-9)
+    monkeypatch.setattr(scheduler, "THREAD_SECONDS", 1e-9)
     monkeypatch.setattr(masked_operator, "RINGS_AT_ONCE", 32)
     monkeypatch.setattr(masked_operator, "LEAST_THREADED_LMAX", 0)
     for workers, count in [(1, 19), (2, 19), (3, 1), (2, 3), (7, 2)]:
         found = MaskedOperator.of_mask(mask, 101).apply(skies[:count], workers=workers)
         np.testing.assert_allclose(found, alone[:count], atol=30 * TOLERANCE[dtype])
         np.testing.assert_array_equal(operator.apply(skies[:count], workers=workers), alone[:count])
-    monkeypatch.setattr(jobs, "PIECE_SECONDS", 1e-5)
+    monkeypatch.setattr(scheduler, "PIECE_SECONDS", 1e-5)
     np.testing.assert_array_equal(operator.apply(skies[1::-1], workers=2), alone[1::-1])
 
 

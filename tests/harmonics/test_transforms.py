@@ -1,5 +1,5 @@
-import threading
-import time
+from contextlib import contextmanager
+from unittest.mock import patch
 
 import ducc0
 import numpy as np
@@ -10,9 +10,10 @@ from scipy.spatial.transform import Rotation
 from scipy.special import sph_harm_y
 
 from isw import InputError
+from isw._base import workers as scheduler
 from isw._core import sht
 from isw.harmonics.modes import alm_from_modes
-from isw.harmonics.transforms import analyse, crew, iteration, pixel_area, rings, rotate, synthesise
+from isw.harmonics.transforms import analyse, interpolation, iteration, pixel_area, rings, rotate, synthesise
 from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, alm_to_maps
 from isw.harmonics.transforms.rotation import euler_angles, rotate_alm
 
@@ -78,6 +79,76 @@ def test_any_shape_matches_ducc(nside, lmax, mmax, spin):
     check_against_ducc(nside, Layout(lmax, min(mmax, lmax), min(spin, lmax)))
 
 
+@contextmanager
+def summed_on(nodes):
+    """Plan with these nodes, whether or not they would be quickest."""
+    uncached = rings._map_plan.__wrapped__
+    with patch.multiple(rings, _quickest_nodes=lambda *shape: (nodes, 1e-3), _map_plan=uncached):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("nside", "layout", "northern"),
+    [
+        (20, Layout(0, 0), 16),
+        (37, Layout(40, 31, 1), 48),
+        (50, Layout(150, 150, 2), 112),
+        (8, Layout(30, 30, 3), 96),
+        (300, Layout(20, 20, 2), 32),
+        (200, Layout(900, 12), 560),
+    ],
+)
+def test_interpolated_transforms_match_ducc(nside, layout, northern, vector_path):
+    with summed_on(interpolation.Nodes.for_band_limit(layout.lmax, northern)):
+        check_against_ducc(nside, layout)
+
+
+@given(st.integers(30, 90), st.integers(0, 80), st.integers(0, 3), st.data())
+def test_any_nodes_match_ducc(nside, lmax, spin, data):
+    with summed_on(data.draw(st.sampled_from(interpolation.candidate_nodes(lmax + 30, 400)))):
+        check_against_ducc(nside, Layout(lmax, lmax, min(spin, lmax)))
+
+
+def test_too_few_nodes_are_seen_to_fail():
+    with summed_on(interpolation.Nodes(48, 20.0)), pytest.raises(AssertionError):
+        check_against_ducc(40, Layout(80, 80))
+
+
+def test_interpolation_holds_at_the_band_limit():
+    """A zonal harmonic of degree lmax has the most weight at the highest frequency in θ."""
+    nside, layout = 512, Layout(700, 700)
+    assert rings._quickest_nodes(nside, layout)[0].northern < 1.2 * nside
+    alm, sky = np.zeros((1, layout.size), complex), np.empty((1, 12 * nside**2))
+    alm[0, layout.lmax] = 1
+    alm_to_maps(alm, sky, layout)
+    assert_close(sky, ducc0.sht.synthesis(alm=alm, **ducc_options(nside, layout)))
+
+
+@pytest.mark.parametrize("nodes", [None, interpolation.Nodes.for_band_limit(300, 208)])
+@pytest.mark.parametrize("spin", [0, 1, 2])
+def test_a_sky_is_the_same_in_any_stack_and_on_any_threads(spin, nodes, vector_path, monkeypatch):
+    monkeypatch.setattr(scheduler, "THREAD_SECONDS", 1e-9)
+    layout, rng = Layout(300, 40, spin), np.random.default_rng(6)
+    alm = np.vstack([random_alm(layout, rng) for _ in range(10 // layout.fields)])
+
+    def there_and_back(alm, workers):
+        maps, back = np.empty((len(alm), 12 * 110**2)), np.zeros_like(alm)
+        alm_to_maps(alm, maps, layout, workers)
+        add_maps_to_alm(maps, back, layout, workers)
+        return np.hstack([maps, back.view(float), iteration.excess(alm, 110, layout, workers).view(float)])
+
+    with summed_on(nodes):
+        alone = [there_and_back(sky, 1) for sky in np.split(alm, len(alm) // layout.fields)]
+        np.testing.assert_array_equal(there_and_back(alm, 3), np.vstack(alone))
+
+
+@pytest.mark.parametrize(("nside", "layout"), [(6, Layout(17, 17, 2)), (75, Layout(90, 90))])
+def test_excess_is_a_round_trip_less_its_start(nside, layout):
+    alm, options = random_alm(layout, np.random.default_rng(7)), ducc_options(nside, layout)
+    back = ducc0.sht.adjoint_synthesis(map=ducc0.sht.synthesis(alm=alm, **options), **options)
+    assert_close(alm + iteration.excess(alm, nside, layout), back * pixel_area(nside))
+
+
 @pytest.mark.parametrize(
     ("nside", "layout", "iterations", "weighted", "nodes"),
     [
@@ -141,7 +212,7 @@ def test_narrow_maps_are_analysed_in_double_precision(dtype, vector_path):
 
 
 def test_results_do_not_depend_on_workers(monkeypatch):
-    monkeypatch.setattr(crew, "_COST_OF_A_THREAD", 1e3)
+    monkeypatch.setattr(scheduler, "THREAD_SECONDS", 1e-9)
     maps, matrix = np.random.default_rng(4).standard_normal((7, 12 * 64**2)), np.eye(3)[[1, 2, 0]]
     results = []
     for workers in (1, 2, 5):
@@ -152,41 +223,43 @@ def test_results_do_not_depend_on_workers(monkeypatch):
     assert len(set(results)) == 1
 
 
-def test_an_interrupt_stops_the_crew():
-    started = []
-
-    def work(first, stop):
-        started.append(first)
-        if threading.current_thread() is threading.main_thread():
-            raise KeyboardInterrupt
-        time.sleep(0.01)
-
-    before = threading.active_count()
-    with pytest.raises(KeyboardInterrupt), crew.Crew(2) as both:
-        both.share(work, 1000, 1e12, lambda pieces: range(pieces + 1))
-    assert len(started) < 1000
-    assert threading.active_count() == before
-
-
 def test_lmax_far_beyond_the_rings_is_refused():
     with pytest.raises(InputError, match="use lmax <= 1200"):
         analyse(np.ones(48), 1201)
 
 
 def test_kernel_checks_every_shape():
-    angles, orders = np.full((2, 16), 0.5), np.array([[0, 3]], np.int32)
-    band = sht.Band(2, 2, 0, angles, orders, np.zeros(192))
+    table, groups, synthesis = (
+        np.full((6, 16), 0.5),
+        [[0, 3, 0, 0, 0]],
+        [(sht.FROM_ALM, 0, 1), (sht.TO_PIXELS, 0, 1)],
+    )
+    plan, alm, sky = (
+        sht.Plan(2, 2, 0, 2, table, groups, synthesis),
+        np.zeros((1, 6), complex),
+        np.zeros((1, 48)),
+    )
     for call in (
-        lambda: sht.Band(2, 2, 0, angles, orders, np.zeros(191)),
-        lambda: sht.Band(2, 1, 0, angles, orders, np.zeros(192)),
-        lambda: sht.Band(2, 2, 3, angles, orders, np.zeros(999)),
-        lambda: band.from_alm(np.zeros(5, complex), np.zeros(6, complex), 0, 3),
-        lambda: band.add_to_alm(np.zeros(6, complex), np.zeros(6, complex), 0, 4),
-        lambda: band.to_pixels(np.zeros(47), 0, 0, 0, 1),
-        lambda: band.to_pixels(np.zeros(48), 1, 0, 0, 1),
-        lambda: band.to_pixels(np.zeros(48), 0, -1, 0, 1),
-        lambda: band.from_pixels(np.zeros(48), 0, 0, np.ones(16), False, 0, 2),
-        lambda: band.alias(np.zeros(16, np.int32), np.ones(16), np.ones(16), 0, 1),
+        lambda: sht.Plan(2, 1, 0, 2, table, groups, synthesis),
+        lambda: sht.Plan(2, 2, 3, 2, table, groups, synthesis),
+        lambda: sht.Plan(2, 2, 0, 0, table, groups, synthesis),
+        lambda: sht.Plan(2, 2, 0, 2, table[:, 1:], groups, synthesis),
+        lambda: sht.Plan(2, 2, 0, 2, table, [[0, 3, 1, 0, 0]], synthesis),
+        lambda: sht.Plan(2, 2, 0, 2, table, [[0, 3, 0, 0, 24]], synthesis),
+        lambda: sht.Plan(2, 2, 0, 2, table, groups, synthesis, nodes=16),
+        lambda: sht.Plan(2, 2, 0, 2, table, groups, [(sht.FROM_ALM, 0, 2)]),
+        lambda: sht.Plan(2, 2, 0, 2, table, groups, [(sht.SPREAD, 0, 1)]),
+        lambda: sht.Plan(2, 2, 0, 2, table, groups, [(sht.ALIAS, 0, 1)]),
+        lambda: sht.Job(sht.Plan(2, 2, 2, 2, table, groups, synthesis), alm, sky),
+        lambda: sht.Job(plan, alm[:, 1:], sky),
+        lambda: sht.Job(plan, alm.real, sky),
+        lambda: sht.Job(plan, alm, sky[:, 1:]),
+        lambda: sht.Job(plan, alm, sky.astype(np.uint8)),
+        lambda: sht.Job(plan, alm, sky.astype(">f8")),
+        lambda: sht.Job(plan, alm, np.zeros((1, 96))[:, ::2]),
+        lambda: sht.Job(plan, alm, np.broadcast_to(sky, sky.shape)),
+        lambda: sht.Job(plan, alm, sky.repeat(2, axis=0)),
+        lambda: sht.Job(plan, alm, sky).run(1, thread=1),
         lambda: sht.rotate(np.zeros((1, 6), complex), np.ones((3, 4), complex), 0, 3),
     ):
         with pytest.raises(ValueError, match=r"\w"):

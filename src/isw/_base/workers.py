@@ -1,16 +1,39 @@
-"""Threads without OpenMP: fixed chunks of work on a pool that lives for one call, so `fork` is safe."""
+"""The one thread scheduler. Threads live for one call and OpenMP is not used, so `fork` is safe.
 
+`run_all` and `in_threads` hand out independent jobs, `run_shared` puts threads on one compiled job, and
+`share_skies` chooses between the two for a stack. Work comes in pieces short enough for Ctrl-C.
+"""
+
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Thread
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from isw._base.cores import worker_count as worker_count
+from isw._base.progress import Advance
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+PIECE_SECONDS = 0.1
+LONGEST_SKY_SECONDS = 1.0
+"""Ctrl-C waits for a sky that another thread has taken."""
+THREAD_SECONDS = 2e-4
+"""The least work that pays for starting a thread."""
+ORDERS_PER_THREAD = 32
+"""Threads that share one sky wait for each other between its stages, so each needs this much of it."""
+
+
+class SharedJob(Protocol):
+    """Compiled work whose `threads` take its tasks from one queue, and wait where a task needs another."""
+
+    tasks: int
+    threads: int
+
+    def run(self, end: int, thread: int) -> None: ...
 
 
 @contextmanager
@@ -24,6 +47,110 @@ def serial_blas() -> Iterator[None]:
 
 def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def useful_threads(workers: int, seconds: float) -> int:
+    """How many of `workers` pay for their start, on work that would take one core about `seconds`."""
+    return max(1, min(workers, int(seconds / THREAD_SECONDS)))
+
+
+def piece_count(seconds: float, threads: int, least: int = 1) -> int:
+    """Into how many equal pieces to cut work. Threads get at `least` so many each, to finish together."""
+    if threads == 1:
+        return max(1, math.ceil(seconds / PIECE_SECONDS))
+    return threads * max(least, math.ceil(4 * seconds / PIECE_SECONDS / threads))
+
+
+def team_size(lmax: int, workers: int) -> int:
+    """How many of `workers` can share one sky."""
+    return max(1, min(workers, lmax // ORDERS_PER_THREAD))
+
+
+def _together(steps: Callable[[int], Iterator[object]], threads: int) -> None:
+    """Exhaust ``steps(thread)`` on each of `threads`. A failure in one stops the others after their step.
+
+    The caller is thread 0: short work is over in about the time that it would take to sleep and wake.
+    """
+    failures: list[BaseException] = []
+
+    def exhaust(thread: int) -> None:
+        try:
+            for _ in steps(thread):
+                if failures:
+                    return
+        except BaseException as failure:
+            failures.append(failure)
+
+    others: list[Thread] = []
+    try:
+        for thread in range(1, threads):
+            (other := Thread(target=exhaust, args=(thread,))).start()
+            others.append(other)
+        exhaust(0)
+        for other in others:
+            other.join()
+    except BaseException as failure:
+        failures.append(failure)
+        for other in others:
+            other.join()
+    if failures:
+        raise failures[0]
+
+
+def run_all(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> list[Result]:
+    """`work(job)` for every job, in order."""
+    waiting = list(enumerate(jobs))
+    if workers == 1 or len(waiting) < 2:
+        return [work(job) for _, job in waiting]
+    results: dict[int, Result] = {}
+    queue = iter(waiting)
+
+    def steps(_: int) -> Iterator[None]:
+        for index, job in queue:
+            results[index] = work(job)
+            yield
+
+    _together(steps, min(workers, len(waiting)))
+    return [results[index] for index, _ in waiting]
+
+
+def run_shared(job: SharedJob, seconds: float) -> None:
+    """Finish a job that would take one core about `seconds`."""
+    pieces = slices(job.tasks, job.threads * math.ceil(job.tasks * PIECE_SECONDS / seconds))
+
+    def steps(thread: int) -> Iterator[None]:
+        for tasks in pieces:
+            job.run(tasks.stop, thread)
+            yield
+
+    _together(steps, job.threads)
+
+
+def share_skies(
+    work: Callable[[slice, int], None],
+    count: int,
+    seconds: float,
+    lmax: int,
+    workers: int,
+    advance: Advance = lambda count: None,
+) -> None:
+    """Call ``work(skies, threads)`` on all of `count` skies, each of which takes about `seconds`.
+
+    Many small skies go to a thread each. Few or large ones are taken in turn, by all the threads together.
+    """
+    workers = useful_threads(workers, count * seconds)
+    # A thread that shares a sky is worth about half of one that has its own.
+    quicker_in_turn = 2 * count / (1 + team_size(lmax, workers)) < math.ceil(count / workers)
+    in_turn = seconds > LONGEST_SKY_SECONDS or quicker_in_turn
+    threads, team = (1, workers) if in_turn else (max(1, min(workers, count)), 1)
+
+    def piece(skies: slice) -> int:
+        work(skies, team)
+        return skies.stop - skies.start
+
+    size = max(1, math.ceil(count / piece_count(count * seconds, threads)))
+    for done in in_threads(piece, slices(count, size), threads):
+        advance(done)
 
 
 def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> Iterator[Result]:
@@ -59,8 +186,3 @@ def interruptibly(work: Callable[[], Result]) -> Result:
     # A pool's threads would hold up the interpreter's exit.
     Thread(target=run, daemon=True).start()
     return outcome.result()
-
-
-def run_all(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int) -> list[Result]:
-    jobs = list(jobs)
-    return list(in_threads(work, jobs, max(1, min(workers, len(jobs)))))

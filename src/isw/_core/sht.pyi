@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -5,24 +6,40 @@ from numpy.typing import NDArray
 _Array: TypeAlias = NDArray[Any]
 
 GROUP: int
+MOST_FIELDS: int
+FROM_ALM: int
+TO_PIXELS: int
+FROM_PIXELS: int
+SPREAD: int
+ALIAS: int
+TO_ALM: int
 
-class Band:
+class Plan:
     def __init__(
-        self, lmax: int, mmax: int, spin: int, angles: _Array, orders: _Array, sums: _Array
-    ) -> None: ...
-    def from_alm(self, first_field: _Array, last_field: _Array, first: int, stop: int) -> None: ...
-    def add_to_alm(self, first_field: _Array, last_field: _Array, first: int, stop: int) -> None: ...
-    def to_pixels(self, sky: _Array, field: int, first_ring: int, first: int, stop: int) -> None: ...
-    def from_pixels(
         self,
-        sky: _Array,
-        field: int,
-        first_ring: int,
-        weights: _Array,
-        unseen_is_zero: bool,
-        first: int,
-        stop: int,
+        lmax: int,
+        mmax: int,
+        spin: int,
+        nside: int,
+        rings: _Array,
+        groups: _Array,
+        stages: Sequence[tuple[int, int, int]],
+        nodes: int = 0,
+        reach: float = 0,
+        sharpness: float = 0,
     ) -> None: ...
-    def alias(self, lengths: _Array, own: _Array, aliased: _Array, first: int, stop: int) -> None: ...
+
+class Job:
+    tasks: int
+    threads: int
+    def __init__(
+        self,
+        plan: Plan,
+        inputs: Sequence[_Array] | _Array,
+        outputs: Sequence[_Array] | _Array,
+        threads: int = 1,
+        unseen_is_zero: bool = False,
+    ) -> None: ...
+    def run(self, end: int, thread: int = 0) -> None: ...
 
 def rotate(alm: _Array, phases: _Array, first: int, stop: int) -> None: ...

@@ -13,12 +13,11 @@ from isw._base.limits import MAX_FILLED_PIXELS, MAX_LMAX
 from isw._base.progress import task
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
-from isw._base.workers import worker_count
+from isw._base.workers import share_skies, worker_count
 from isw.filling.inpaint import SECONDS_PER_PIXEL, checked_dtype
 from isw.filling.wiener import WienerSolver, white_level
 from isw.harmonics.masked.dipoles import DipoleFit
 from isw.harmonics.masked.footprint import Footprint
-from isw.harmonics.masked.jobs import share_skies
 from isw.harmonics.modes import multiplicity, per_mode
 from isw.harmonics.transforms import analyse, pixel_area, synthesise
 from isw.sky.checks.power import check_cmb_power

@@ -13,12 +13,11 @@ from isw._base.errors import InputError
 from isw._base.limits import MAX_ITERATIONS, MAX_LMAX
 from isw._base.progress import Advance, task
 from isw._base.types import Array, FilePath, Mask, Modes, Spectrum
-from isw._base.workers import worker_count
+from isw._base.workers import share_skies, worker_count
 from isw.filling.sparse import inpaint_modes, sparsity_weights
 from isw.filling.threshold import RULES
 from isw.harmonics.masked.dipoles import DipoleFit
-from isw.harmonics.masked.jobs import product_seconds, share_skies
-from isw.harmonics.masked.operator import MaskedOperator
+from isw.harmonics.masked.operator import MaskedOperator, product_seconds
 from isw.harmonics.modes import alm_from_modes, modes_from_alm
 from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, alm_to_maps
 from isw.sky.checks.geometry import check_map

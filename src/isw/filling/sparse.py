@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.harmonics.masked.jobs import product_seconds, run_job, share_skies
-from isw.harmonics.masked.operator import MaskedOperator, kernel_rows
+from isw._base.workers import share_skies
+from isw.harmonics.masked.operator import MaskedOperator, kernel_rows, product_seconds, run_job
 from isw.harmonics.modes import per_mode
 
 

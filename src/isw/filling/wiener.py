@@ -12,8 +12,7 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
-from isw.harmonics.masked.jobs import product_seconds
-from isw.harmonics.masked.operator import MaskedOperator
+from isw.harmonics.masked.operator import MaskedOperator, product_seconds
 from isw.harmonics.modes import mode_count, multiplicity, per_mode
 from isw.harmonics.solvers import conjugate_gradients
 

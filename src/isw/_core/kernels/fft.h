@@ -165,7 +165,7 @@ static void fft_forward(const fft_plan *fft, const cvec *from, cvec *to) {
 }
 
 /* Without the factor 1 / length. */
-static void fft_inverse(const fft_plan *fft, cvec *x) {
+static inline void fft_inverse(const fft_plan *fft, cvec *x) {
     WITH_RADIX(fft->passes[fft->leaf].radix, transform_leaves, x, x, fft->length, 1)
     for (int pass = fft->leaf - 1; pass >= 0; pass--) merge(fft->passes + pass, x, fft->length);
 }

@@ -9,9 +9,8 @@
  * Skies never share a vector, and tasks never share a sum, so a sky's result is the same to the last bit
  * in any stack and on any number of threads. */
 #define _POSIX_C_SOURCE 200809L
-#include <sched.h>
-
 #include "masked_threshold.h"
+#include "waiting.h"
 
 /* Real modes carry √2 for m > 0. The kernel keeps a_lm itself, which is what the threshold acts on. */
 static vec real_mode_factor(int lowest, real factor) {
@@ -132,12 +131,6 @@ static void run_task(const masked_job *job, int64_t sky_index, int phase, int in
     }
 }
 
-/* Most waits are shorter than a task. On a busy machine, yielding at once would lose a time slice. */
-static void wait_for(const masked_job *job, int64_t tasks) {
-    for (int64_t looks = 0; __atomic_load_n(&job->finished.count, __ATOMIC_ACQUIRE) < tasks; looks++)
-        if (looks > 1 << 19) sched_yield();
-}
-
 /* The next of a thread's tasks, if it is below `end`, or else -1. */
 static int64_t claim(masked_job *job, int owner, int64_t end) {
     int64_t *count = &job->claimed[owner].count, claimed = __atomic_load_n(count, __ATOMIC_RELAXED);
@@ -156,7 +149,7 @@ static void run(masked_job *job, int thread, int64_t end, void *scratch) {
          phase++) {
         const int64_t first = phase * tasks, stop = first + tasks < end ? first + tasks : end;
         int64_t done = 0;
-        wait_for(job, first);
+        wait_for(&job->finished.count, first);
         for (int turn = 0; turn < job->threads; turn++)
             for (int64_t task; (task = claim(job, (thread + turn) % job->threads, stop)) >= 0; done++)
                 run_task(job, phase / phases, (int)(phase % phases), (int)(task - first), sky, scratch);

@@ -1,10 +1,13 @@
+#define _POSIX_C_SOURCE 200809L
 #include "sht.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "simd.h"
+#include "fft.h"
+#include "sht_lanes.h"
+#include "waiting.h"
 
 #define VECTORS (SHT_GROUP / LANES)
 
@@ -13,20 +16,20 @@ typedef double duo __attribute__((vector_size(16), aligned(8), may_alias));
 
 /* One order m of LANES ring pairs. */
 typedef struct {
-    unaligned_vec north_re, north_im, south_re, south_im;
+    vec north_re, north_im, south_re, south_im;
 } ring_sum;
 
-INLINE int field_count(const sht_band *band) { return band->spin ? 2 : 1; }
+/* An odd length keeps the rows out of each other's cache sets. */
+INLINE size_t row_length(const sht_job *job) { return (job->plan->mmax + 1) | 1; }
 
-/* The orders of one vector of rings, from m = 0. */
-INLINE ring_sum *sums_of(const sht_band *band, int vector, int field) {
-    return (ring_sum *)band->sums + ((size_t)vector * field_count(band) + field) * (band->mmax + 1);
+/* The orders of one vector of a group's rings, from m = 0. */
+INLINE ring_sum *sums_of(const sht_job *job, int slot, int v, int field) {
+    return (ring_sum *)job->sums + (((size_t)slot * VECTORS + v) * job->fields + field) * row_length(job);
 }
 
-INLINE vec lane_numbers(void) {
-    vec numbers = {0};
-    for (int lane = 0; lane < LANES; lane++) numbers[lane] = lane;
-    return numbers;
+/* Ask for memory that is needed soon, where the processor would not foresee it. Any address is harmless. */
+INLINE void fetch(const void *start, size_t bytes) {
+    for (size_t byte = 0; byte < bytes; byte += 64) __builtin_prefetch((const char *)start + byte, 0, 2);
 }
 
 INLINE void *allocate(size_t bytes) { return aligned_alloc(64, (bytes + 63) / 64 * 64); }
@@ -42,6 +45,7 @@ INLINE void *carve(char *base, size_t *used, size_t bytes) {
 #include "sht_recurrence.h"
 #include "sht_legendre.h"
 #include "sht_pixels.h"
+#include "sht_interpolation.h"
 #include "sht_rotation.h"
 
 static void alias_ring(ring_sum *sums, int lane, int first, int stop, int length, double wrap, double own,
@@ -70,28 +74,84 @@ static void alias_ring(ring_sum *sums, int lane, int first, int stop, int length
     }
 }
 
-static int alias(const sht_band *band, int first, int stop, const int32_t *length, const double *own,
-                 const double *aliased) {
-    double(*bins)[4] = allocate((band->mmax + 1) * sizeof *bins);
-    if (!bins) return -1;
-    for (int vector = first * VECTORS; vector < stop * VECTORS; vector++)
-        for (int field = 0; field < field_count(band); field++) {
-            const int32_t *orders = band->orders + 2 * (vector / VECTORS);
-            const int ring = vector * LANES;
-            ring_sum *sums = sums_of(band, vector, field);
-            if (any_lane((vmask)(load(aliased + ring) != 0)))
-                for (int lane = 0; lane < LANES; lane++)
-                    alias_ring(sums, lane, orders[0], orders[1], abs(length[ring + lane]),
-                               length[ring + lane] < 0 ? -1 : 1, own[ring + lane], aliased[ring + lane], bins);
+static void alias(const sht_job *job, int index, double (*bins)[4]) {
+    const sht_plan *plan = job->plan;
+    const sht_group *group = plan->groups + index;
+    for (int v = 0; v < VECTORS; v++)
+        for (int field = 0; field < job->fields; field++) {
+            const int first = index * SHT_GROUP + v * LANES;
+            ring_sum *sums = sums_of(job, group->slot, v, field);
+            if (any_lane((vmask)(load(plan->aliased + first) != 0)))
+                for (int ring = first; ring < first + LANES; ring++)
+                    alias_ring(sums, ring - first, group->first_order, group->stop_order, fabs(plan->length[ring]),
+                               plan->length[ring] < 0 ? -1 : 1, plan->weight[ring], plan->aliased[ring], bins);
             else
-                for (int m = orders[0]; m < orders[1]; m++) {
-                    const vec weight = load(own + ring);
+                for (int m = group->first_order; m < group->stop_order; m++) {
+                    const vec weight = load(plan->weight + first);
                     sums[m].north_re *= weight, sums[m].north_im *= weight;
                     sums[m].south_re *= weight, sums[m].south_im *= weight;
                 }
         }
-    free(bins);
-    return 0;
 }
 
-const sht_kernels ISW_TABLE(sht) = {legendre, fourier, alias, rotate};
+/* What a thread keeps from one task to the next. */
+typedef struct {
+    order legendre;
+    ring_plan rings;
+    interpolation near;
+    double (*bins)[4];
+} worker;
+
+static size_t lay_out_worker(worker *w, const sht_job *job, char *base) {
+    size_t used = 0;
+    *w = (worker){0};
+    lay_out_order(&w->legendre, job, base, &used);
+    lay_out_rings(&w->rings, job->plan, base, &used);
+    lay_out_interpolation(&w->near, job->plan, base, &used);
+    w->bins = carve(base, &used, (job->plan->mmax + 1) * sizeof *w->bins);
+    return used;
+}
+
+static void run_task(const sht_job *job, const sht_stage *stage, int task, int thread, worker *w) {
+    const int index = stage->first + task;
+    if (stage->kind == SHT_FROM_ALM || stage->kind == SHT_TO_ALM) {
+        legendre(&w->legendre, stage, task * SHT_ORDERS_PER_TASK, (task + 1) * SHT_ORDERS_PER_TASK);
+        return;
+    }
+    const sht_group *group = job->plan->groups + index;
+    if (stage->kind == SHT_ALIAS)
+        alias(job, index, w->bins);
+    else if (stage->kind == SHT_SPREAD) {
+        const int first = stage[-1].first * SHT_GROUP, stop = stage[-1].stop * SHT_GROUP;
+        const int adding = group->first_near < first;
+        interpolate(job, &w->near, index, group->slot, adding ? first : group->first_near,
+                    group->stop_near < stop ? group->stop_near : stop, adding);
+    } else if (stage->kind == SHT_TO_PIXELS && job->plan->nodes) {
+        interpolate(job, &w->near, index, job->slots + thread, group->first_near, group->stop_near, 0);
+        fourier(job, &w->rings, index, job->slots + thread, 0);
+    } else
+        fourier(job, &w->rings, index, group->slot, stage->kind == SHT_FROM_PIXELS);
+}
+
+/* Tasks are taken in order, so no thread ever waits for one that has not started. */
+static void run(sht_job *job, int thread, int64_t end, void *scratch) {
+    worker w;
+    lay_out_worker(&w, job, scratch);
+    const sht_stage *stage = job->plan->stages;
+    for (int64_t first = 0, task; (task = __atomic_load_n(&job->claimed, __ATOMIC_RELAXED)) < end;) {
+        if (!__atomic_compare_exchange_n(&job->claimed, &task, task + 1, 0, __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+            continue;
+        while (task >= stage->stop_task) first = stage++->stop_task;
+        wait_for(&job->finished, first);
+        run_task(job, stage, task - first, thread, &w);
+        __atomic_fetch_add(&job->finished, 1, __ATOMIC_RELEASE);
+    }
+}
+
+static size_t slot_bytes(const sht_job *job) {
+    return (VECTORS * job->fields * row_length(job) * sizeof(ring_sum) + 63) / 64 * 64;
+}
+
+static size_t scratch_bytes(const sht_job *job) { return lay_out_worker(&(worker){0}, job, NULL); }
+
+const sht_kernels ISW_TABLE(sht) = {slot_bytes, scratch_bytes, run, rotate};

@@ -14,43 +14,48 @@ typedef struct {
     int depth;
 } sine_power;
 
+/* A band is the groups of one stage. */
 typedef struct {
-    const sht_band *band;
-    int m, adjoint, *chosen, chosen_count;
+    const sht_job *job;
+    const sht_stage *stage;
+    sht_plan band; /* the plan, from the band's first group on */
+    int m, groups, adjoint, *chosen, chosen_count;
     double scalar_norm, spin_norm; /* of the first harmonic of this order */
     double *spin_two[5];
-    duo *column[2]; /* from l = m, with two spare entries before it */
+    duo *column, *alm[SHT_MOST_FIELDS]; /* from l = m; the column has two spare entries before that */
     step_table steps;
     sine_power *powers;
-    walk *walks, **walk_list;
+    walk *walks;
+    leap *leaps;
+    vec (*sums)[VECTORS][4];
 } order;
 
-static size_t lay_out_order(order *o, char *base) {
-    const size_t length = o->band->lmax + PADDING, groups = o->band->groups;
-    size_t used = 0;
-    lay_out_steps(&o->steps, o->band->lmax, base, &used);
-    for (int i = 0; i < 5; i++) o->spin_two[i] = carve(base, &used, length * sizeof(double));
-    for (int i = 0; i < 2; i++) o->column[i] = carve(base, &used, length * sizeof(duo));
-    o->powers = carve(base, &used, groups * sizeof(sine_power));
-    o->walks = carve(base, &used, 2 * groups * sizeof(walk));
-    o->walk_list = carve(base, &used, 2 * groups * sizeof(walk *));
-    o->chosen = carve(base, &used, groups * sizeof(int));
-    return used;
+static void lay_out_order(order *o, const sht_job *job, char *base, size_t *used) {
+    const size_t length = job->plan->lmax + PADDING, groups = job->plan->widest;
+    o->job = job;
+    lay_out_steps(&o->steps, job->plan->lmax, job->fields, base, used);
+    for (int i = 0; i < 5; i++) o->spin_two[i] = carve(base, used, length * sizeof(double));
+    o->column = carve(base, used, length * sizeof(duo));
+    o->powers = carve(base, used, groups * sizeof(sine_power));
+    o->walks = carve(base, used, 2 * groups * sizeof(walk));
+    o->leaps = carve(base, used, 2 * groups * sizeof(leap));
+    o->sums = carve(base, used, groups * job->fields * sizeof *o->sums);
+    o->chosen = carve(base, used, groups * sizeof(int));
 }
 
 /* List the groups that need this order by way of scalars, or those that need it by way of Wigner's d. */
 static int choose_groups(order *o, int as_scalars) {
-    const sht_band *band = o->band;
+    const sht_plan *band = &o->band;
     o->chosen_count = 0;
-    for (int group = 0; group < band->groups; group++) {
+    for (int group = 0; group < o->groups; group++) {
         const int scalar = !band->spin || (band->spin == 2 && band->sine[group * SHT_GROUP] >= LEAST_SINE);
-        if (scalar == as_scalars && band->orders[2 * group] <= o->m && o->m < band->orders[2 * group + 1])
+        if (scalar == as_scalars && band->groups[group].first_order <= o->m && o->m < band->groups[group].stop_order)
             o->chosen[o->chosen_count++] = group;
     }
     return o->chosen_count;
 }
 
-INLINE int is_polar(const sht_band *band, int group) { return band->cosine[group * SHT_GROUP] > 0.75; }
+INLINE int is_polar(const sht_plan *band, int group) { return band->cosine[group * SHT_GROUP] > 0.75; }
 
 /* Set up the steps for degrees m … lmax, and a walk for each chosen group. Returns the number of steps. */
 static int start_scalar_walks(order *o, int lmax) {
@@ -65,119 +70,115 @@ static int start_scalar_walks(order *o, int lmax) {
     for (int i = 0; i < o->chosen_count; i++) {
         const int group = o->chosen[i];
         walk *w = o->walks + i;
-        w->origin = is_polar(o->band, group) ? FROM_ONE : FROM_ZERO;
+        w->sums = o->sums + i * o->job->fields;
+        w->origin = is_polar(&o->band, group) ? FROM_ONE : FROM_ZERO;
         for (int v = 0; v < VECTORS; v++) {
-            const vec x = load(o->band->cosine + group * SHT_GROUP + v * LANES);
-            const vec s = load(o->band->sine + group * SHT_GROUP + v * LANES);
+            const vec x = load(o->band.cosine + group * SHT_GROUP + v * LANES);
+            const vec s = load(o->band.sine + group * SHT_GROUP + v * LANES);
             w->u[v] = w->origin == FROM_ONE ? -s * s : x * x;
             w->current[v] = norm * o->powers[group].value[v];
         }
-        skip_negligible(w, &o->steps, count, o->powers[group].depth);
+        w->depth = o->powers[group].depth;
     }
+    skip_negligible(o->walks, o->chosen_count, &o->steps, count);
     return count;
 }
 
 /* There are too many rows for the processor to foresee, so this asks for the next order as well. */
-INLINE ring_sum *ring_of(const order *o, int vector, int field) {
-    ring_sum *ring = sums_of(o->band, vector, field) + o->m;
-    for (size_t byte = 0; byte < sizeof *ring; byte += 64) __builtin_prefetch((char *)(ring + 1) + byte + 63);
+INLINE ring_sum *ring_of(const order *o, int group, int v, int field) {
+    ring_sum *ring = sums_of(o->job, o->band.groups[group].slot, v, field) + o->m;
+    fetch(ring + 1, sizeof *ring);
     return ring;
 }
 
-/* 1, or 1 / sin²θ for the fields that stand for spin 2. */
-INLINE vec scalar_factor(const sht_band *band, int vector) {
-    const vec s = load(band->sine + vector * LANES);
-    return band->spin ? 1 / (s * s) : splat(1);
-}
-
-static void synthesise_scalar(order *o, int field, int length, int count) {
-    pack_double_steps(&o->steps, o->column[field] + 2, length, count);
-    for (int i = 0; i < o->chosen_count; i++) {
-        evaluate_series(o->walks + i, &o->steps, count);
-        for (int v = 0; v < VECTORS; v++) {
-            const int vector = o->chosen[i] * VECTORS + v;
-            const vec *sums = o->walks[i].sums[v], factor = scalar_factor(o->band, vector);
-            const vec x = factor * load(o->band->cosine + vector * LANES);
-            const vec re = factor * sums[0], im = factor * sums[1];
-            *ring_of(o, vector, field) = (ring_sum){re + x * sums[2], im + x * sums[3], re - x * sums[2], im - x * sums[3]};
+/* Between the sums of the i-th chosen walk, which are even and odd in x, and those of its rings. */
+INLINE void exchange_scalar_sums(order *o, int i, const int adjoint) {
+    for (int v = 0; v < VECTORS; v++) {
+        const int group = o->chosen[i], first = group * SHT_GROUP + v * LANES;
+        const vec s = load(o->band.sine + first), factor = o->band.spin ? 1 / (s * s) : splat(1);
+        const vec x = factor * load(o->band.cosine + first);
+        for (int field = 0; field < o->job->fields; field++) {
+            ring_sum *ring = ring_of(o, group, v, field);
+            vec *sums = o->walks[i].sums[field][v];
+            if (adjoint) {
+                const ring_sum r = *ring;
+                sums[0] = factor * (r.north_re + r.south_re), sums[1] = factor * (r.north_im + r.south_im);
+                sums[2] = x * (r.north_re - r.south_re), sums[3] = x * (r.north_im - r.south_im);
+            } else {
+                const vec re = factor * sums[0], im = factor * sums[1];
+                *ring = (ring_sum){re + x * sums[2], im + x * sums[3], re - x * sums[2], im - x * sums[3]};
+            }
         }
     }
 }
 
-static void analyse_scalar(order *o, int field, int count) {
-    /* Projecting uses up a walk, so the first of two fields takes copies. */
-    walk *walks = o->walks;
-    if (field + 1 < field_count(o->band))
-        walks = memcpy(o->walks + o->chosen_count, o->walks, o->chosen_count * sizeof(walk));
+/* From the series of every field to its rings. */
+static void synthesise_scalars(order *o, int count) {
+    const int length = o->band.lmax - o->m + 1, share = length / o->chosen_count + 1;
     for (int i = 0; i < o->chosen_count; i++) {
-        o->walk_list[i] = walks + i;
-        for (int v = 0; v < VECTORS; v++) {
-            const int vector = o->chosen[i] * VECTORS + v;
-            const ring_sum *ring = ring_of(o, vector, field);
-            const vec factor = scalar_factor(o->band, vector), x = factor * load(o->band->cosine + vector * LANES);
-            vec *sums = walks[i].sums[v];
-            sums[0] = factor * (ring->north_re + ring->south_re);
-            sums[1] = factor * (ring->north_im + ring->south_im);
-            sums[2] = x * (ring->north_re - ring->south_re), sums[3] = x * (ring->north_im - ring->south_im);
-        }
+        for (int field = 0; field < o->job->fields; field++)
+            fetch(o->alm[field] + length + i * share, share * sizeof(duo)); /* the next order */
+        evaluate_series(o->walks + i, &o->steps, count, o->job->fields);
+        exchange_scalar_sums(o, i, 0);
     }
-    project_walks(o->walk_list, o->chosen_count, &o->steps, count);
-    o->column[field][0] = o->column[field][1] = (duo){0, 0};
-    unpack_double_steps(&o->steps, o->column[field] + 2, count);
 }
 
-/* `alm` starts at l = m. */
-static void scalar_order(order *o, duo *alm) {
-    const int length = o->band->lmax - o->m + 1, count = start_scalar_walks(o, o->band->lmax);
-    duo *a = o->column[0] + 2;
-    if (o->adjoint) {
-        analyse_scalar(o, 0, count);
-        for (int i = 0; i < length; i++) alm[i] += a[i];
-        return;
-    }
-    memcpy(a, alm, length * sizeof(duo));
-    synthesise_scalar(o, 0, length, count);
+static void analyse_scalars(order *o, int count) {
+    for (int i = 0; i < o->chosen_count; i++) exchange_scalar_sums(o, i, 1);
+    project_walks(o->walks, o->chosen_count, &o->steps, count, o->job->fields, o->leaps, o->alm, o->job->fields);
+}
+
+static void scalar_order(order *o) {
+    const int length = o->band.lmax - o->m + 1, count = start_scalar_walks(o, o->band.lmax);
+    if (o->adjoint) analyse_scalars(o, count);
+    for (int field = 0; field < o->job->fields; field++)
+        o->adjoint ? unpack_double_steps(&o->steps, field, o->alm[field], length)
+                   : pack_double_steps(&o->steps, field, o->alm[field], length, count);
+    if (!o->adjoint) synthesise_scalars(o, count);
 }
 
 #include "sht_spin.h"
 
 static void raise_order(order *o) {
-    const double m = ++o->m, spin = o->band->spin;
+    const double m = ++o->m, spin = o->band.spin;
     o->scalar_norm *= -sqrt((2 * m + 1) / (2 * m));
     o->spin_norm *= m <= spin ? 2 * sqrt((spin - m + 1) / (spin + m))
                               : -sqrt((2 * m + 1) * 2 * m / ((m + spin) * (m - spin))) / 2;
-    for (int group = 0; group < o->band->groups; group++) {
-        if (o->m >= o->band->orders[2 * group + 1]) continue;
+    for (int group = 0; group < o->groups; group++) {
+        if (o->m >= o->band.groups[group].stop_order) continue;
         sine_power *power = o->powers + group;
-        for (int v = 0; v < VECTORS; v++) power->value[v] *= load(o->band->sine + group * SHT_GROUP + v * LANES);
+        for (int v = 0; v < VECTORS; v++) power->value[v] *= load(o->band.sine + group * SHT_GROUP + v * LANES);
         if (any_above(power->value, DEPTH_FACTOR)) continue;
         for (int v = 0; v < VECTORS; v++) power->value[v] *= 1 / DEPTH_FACTOR;
         power->depth++;
     }
 }
 
-static int legendre(const sht_band *band, double **alm, int first, int stop, int adjoint) {
-    order o = {.band = band, .adjoint = adjoint, .scalar_norm = 0.28209479177387814347 /* 1 / √4π */};
-    char *memory = allocate(lay_out_order(&o, NULL));
-    if (!memory) return -1;
-    lay_out_order(&o, memory);
-    o.spin_norm = o.scalar_norm;
-    for (int s = 1; s <= band->spin; s++) o.spin_norm *= sqrt((2 * s + 1.0) / (2 * s));
-    for (int group = 0; group < band->groups; group++) {
-        o.powers[group].depth = 0;
-        for (int v = 0; v < VECTORS; v++) o.powers[group].value[v] = splat(1);
+static void start_band(order *o, const sht_stage *stage) {
+    o->stage = stage, o->band = *o->job->plan;
+    o->band.groups += stage->first;
+    o->band.cosine += stage->first * SHT_GROUP, o->band.sine += stage->first * SHT_GROUP;
+    o->m = 0, o->groups = stage->stop - stage->first, o->adjoint = stage->kind == SHT_TO_ALM;
+    o->spin_norm = o->scalar_norm = 0.28209479177387814347; /* 1 / √4π */
+    for (int s = 1; s <= o->band.spin; s++) o->spin_norm *= sqrt((2 * s + 1.0) / (2 * s));
+    for (int group = 0; group < o->groups; group++) {
+        o->powers[group].depth = 0;
+        for (int v = 0; v < VECTORS; v++) o->powers[group].value[v] = splat(1);
     }
-    /* Every call climbs from m = 0, so the result does not depend on how the orders are shared out. */
-    for (; o.m < stop; raise_order(&o)) {
-        if (o.m < first) continue;
-        const size_t start = (size_t)o.m * (2 * band->lmax + 3 - o.m) / 2;
-        duo *e = (duo *)alm[0] + start, *b = (duo *)alm[1] + start;
-        if (choose_groups(&o, 1)) band->spin ? spin_two_order(&o, e, b) : scalar_order(&o, e);
-        if (choose_groups(&o, 0)) spin_order(&o, e, b);
+}
+
+/* Each thread climbs from m = 0, so the result does not depend on how the orders are shared out. */
+static void legendre(order *o, const sht_stage *stage, int first, int stop) {
+    if (o->stage != stage) start_band(o, stage);
+    for (; o->m < stop && o->m <= o->band.mmax; raise_order(o)) {
+        if (o->m < first) continue;
+        const size_t start = (size_t)o->m * (2 * o->band.lmax + 3 - o->m) / 2;
+        for (int field = 0; field < o->job->fields; field++)
+            o->alm[field] = (duo *)(o->adjoint ? o->job->output : o->job->input)[field] + start;
+        if (choose_groups(o, 1)) o->band.spin ? spin_two_order(o) : scalar_order(o);
+        if (choose_groups(o, 0)) spin_order(o);
         /* Imaginary parts at m = 0 reach only the imaginary ring sums, which no pixel sees. */
-        if (adjoint && !o.m)
-            for (int l = 0; l <= band->lmax; l++) e[l][1] = b[l][1] = 0;
+        for (int field = 0; o->adjoint && !o->m && field < o->job->fields; field++)
+            for (int l = 0; l <= o->band.lmax; l++) o->alm[field][l][1] = 0;
     }
-    free(memory);
-    return 0;
 }

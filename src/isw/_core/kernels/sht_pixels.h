@@ -3,13 +3,12 @@
  * Splitting the orders as m = 4t + r leaves four transforms over t, each with q outputs. Where every lane
  * has the same q, with small factors, these are FFTs. Elsewhere they are chirp convolutions (Bluestein
  * 1970), which let each lane have its own q and need no folding of aliased orders. */
-#include "fft.h"
 
 #define UNSEEN (-1.6375e30)
 
 INLINE cvec unturned(cvec a, cvec by) { return (cvec){a.re * by.re + a.im * by.im, a.im * by.re - a.re * by.im}; }
 
-/* exp(2πi count / period), for whole numbers: the reduction to an octant is then exact. */
+/* exp(2πi count / period), with an exact reduction to an octant for whole numbers or a period of 2. */
 INLINE cvec root_of_unity(vec count, vec period) {
     const vec inverse = 1 / period, rounded = 4 * count * inverse + 0x1.8p52;
     const vec angle = (4 * count - (rounded - 0x1.8p52) * period) * inverse * 1.57079632679489661923;
@@ -42,18 +41,19 @@ typedef struct {
     fft_plan fft;
 } ring_plan;
 
-static size_t lay_out_plan(ring_plan *p, const sht_band *band, const sht_map *map, char *base) {
-    const size_t orders = 2 * (band->mmax / 4 + 1), length = convolution_length(map->nside + orders);
-    size_t used = 0;
-    p->before = carve(base, &used, orders * sizeof(cvec));
-    p->slot = carve(base, &used, orders * sizeof(int32_t));
-    p->filter = carve(base, &used, length * sizeof(cvec));
-    p->chirp = carve(base, &used, length * sizeof(cvec));
-    p->turn = carve(base, &used, map->nside * sizeof(cvec));
-    p->twiddles = carve(base, &used, length * sizeof(cnum));
-    p->position = carve(base, &used, map->nside * sizeof(int32_t));
-    for (int r = 0; r < 4; r++) p->work[r] = carve(base, &used, length * sizeof(cvec));
-    return used;
+static void lay_out_rings(ring_plan *p, const sht_plan *plan, char *base, size_t *used) {
+    const size_t orders = 2 * (plan->mmax / 4 + 1), length = convolution_length(plan->nside + orders);
+    int radix;
+    if (!plan->nside) return;
+    p->smooth_belt = base && plan->nside > 2 && isfinite(fft_cost(plan->nside, &radix));
+    p->before = carve(base, used, orders * sizeof(cvec));
+    p->slot = carve(base, used, orders * sizeof(int32_t));
+    p->filter = carve(base, used, length * sizeof(cvec));
+    p->chirp = carve(base, used, length * sizeof(cvec));
+    p->turn = carve(base, used, plan->nside * sizeof(cvec));
+    p->twiddles = carve(base, used, length * sizeof(cnum));
+    p->position = carve(base, used, plan->nside * sizeof(int32_t));
+    for (int r = 0; r < 4; r++) p->work[r] = carve(base, used, length * sizeof(cvec));
 }
 
 static void fill_tables(ring_plan *p, int length, int chirped) {
@@ -79,8 +79,8 @@ static void fill_tables(ring_plan *p, int length, int chirped) {
 }
 
 /* Returns 0 if the vector lies wholly past the equator. */
-static int plan_rings(ring_plan *p, const sht_map *map, int vector, int orders) {
-    const int64_t nside = map->nside, first = map->first_ring + vector * LANES + 1;
+static int plan_rings(ring_plan *p, const sht_plan *plan, int vector, int orders) {
+    const int64_t nside = plan->nside, first = vector * LANES - plan->nodes + 1;
     if (first > 2 * nside) return 0;
     vec q = splat(0), shift = splat(0);
     for (int lane = 0; lane < LANES; lane++) {
@@ -90,23 +90,45 @@ static int plan_rings(ring_plan *p, const sht_map *map, int vector, int orders) 
         p->north[lane] = 2 * quarter * (quarter - 1) + 4 * nside * (ring - quarter);
         p->south[lane] = ring < 2 * nside ? 12 * nside * nside - p->north[lane] - 4 * quarter : -1;
     }
-    const int reach = (orders + 3) / 4;
+    /* One set of tables serves every FFT. */
+    const int chirped = first < nside || !p->smooth_belt, reach = ((chirped ? orders : plan->mmax + 1) + 3) / 4;
     if (reach == p->reach && !any_lane((vmask)(q != p->q) | (vmask)(shift != p->shift))) return 1;
     p->q = q, p->shift = shift, p->reach = reach, p->longest = q[LANES - 1];
-    const int chirped = first < nside || !p->smooth_belt;
     fill_tables(p, chirped ? convolution_length(p->longest + 2 * reach) : nside, chirped);
     return 1;
 }
 
-static void transform_parts(ring_plan *p, int adjoint) {
-    for (int r = 0; r < 4; r++) {
-        cvec *x = p->work[r];
-        if (p->chirped || adjoint) fft_forward(&p->fft, x, x);
-        if (p->chirped)
-            for (int i = 0; i < p->length; i++)
-                x[i] = adjoint ? unturned(x[i], p->filter[i]) : multiplied(x[i], p->filter[i]);
-        if (p->chirped || !adjoint) fft_inverse(&p->fft, x);
+INLINE void filter_leaves(int radix, cvec *x, int length, const cvec *filter, const int adjoint) {
+    for (const cvec *end = x + length; x < end; x += radix, filter += radix) {
+        cvec v[MAX_RADIX];
+        UNROLLED for (int q = 0; q < radix; q++) v[q] = x[q];
+        dft(radix, v);
+        UNROLLED for (int q = 0; q < radix; q++)
+            v[q] = swapped(adjoint ? unturned(v[q], filter[q]) : multiplied(v[q], filter[q]));
+        dft(radix, v);
+        UNROLLED for (int q = 0; q < radix; q++) x[q] = swapped(v[q]);
     }
+}
+
+/* The FFT or the convolution from this pass down. A long run is finished part by part, in the first cache. */
+static void transform_run(const ring_plan *p, const fft_pass *pass, cvec *x, int first, int length, int adjoint) {
+    const int radix = pass->radix;
+    cvec *run = x + first;
+    if (pass == p->fft.passes + p->fft.leaf) {
+        if (!p->chirped && adjoint) WITH_RADIX(radix, transform_leaves, run, run, length, 0)
+        else if (!p->chirped) WITH_RADIX(radix, transform_leaves, run, run, length, 1)
+        else if (adjoint) WITH_RADIX(radix, filter_leaves, run, length, p->filter + first, 1)
+        else WITH_RADIX(radix, filter_leaves, run, length, p->filter + first, 0)
+        return;
+    }
+    const int part = length * sizeof(cvec) > 24576 ? pass->stride : length;
+    if (p->chirped || adjoint) split(pass, run, run, length);
+    for (int start = first; start < first + length; start += part) transform_run(p, pass + 1, x, start, part, adjoint);
+    if (p->chirped || !adjoint) merge(pass, run, length);
+}
+
+static void transform_parts(ring_plan *p, int adjoint) {
+    for (int r = 0; r < 4; r++) transform_run(p, p->fft.passes, p->work[r], 0, p->length, adjoint);
 }
 
 /* Turn the four partial sums into the four quadrants of the ring, or the adjoint. */
@@ -128,59 +150,99 @@ INLINE void mix_quadrants(ring_plan *p, const int adjoint, const int chirped) {
     }
 }
 
-INLINE void copy_pixels(ring_plan *p, const sht_map *map, const int bytes, const int reading) {
-    enum { BLOCK = 128 };
+typedef float floats __attribute__((vector_size(4 * LANES), aligned(1), may_alias));
+
+INLINE vec read_pixels(const char *from, const int bytes) {
+    if (bytes == 8) return load((const double *)from);
+    if (bytes == 4) return __builtin_convertvector(*(const floats *)from, vec);
+    vmask flags = {0};
+    for (int lane = 0; lane < LANES; lane++) flags[lane] = from[lane];
+    return choose((vmask)(flags != 0), splat(1), splat(0));
+}
+
+INLINE vec seen(vec values) { return choose((vmask)(vabs(values - UNSEEN) <= -1e-5 * UNSEEN), splat(0), values); }
+
+/* One quadrant of LANES rings, each with its own `count` of pixels. `work` takes every second vector. */
+INLINE void copy_quadrant(vec *restrict work, char *const pixels[LANES], const int64_t count[LANES], int longest,
+                          const int bytes, const int reading, int unseen_is_zero) {
+    int64_t shortest = longest, first = 0;
+    for (int lane = 0; lane < LANES; lane++) shortest = count[lane] < shortest ? count[lane] : shortest;
+    for (; first + LANES <= shortest; first += LANES) {
+        vec block[LANES];
+        UNROLLED for (int i = 0; i < LANES; i++) {
+            __builtin_prefetch(pixels[i] + first * bytes + 512);
+            block[i] = reading ? read_pixels(pixels[i] + first * bytes, bytes) : work[2 * (first + i)];
+        }
+        transpose(block);
+        UNROLLED for (int i = 0; i < LANES; i++) {
+            if (reading) work[2 * (first + i)] = unseen_is_zero ? seen(block[i]) : block[i];
+            else if (bytes == 4) *(floats *)(pixels[i] + first * 4) = __builtin_convertvector(block[i], floats);
+            else store((double *)pixels[i] + first, block[i]);
+        }
+    }
+    for (int64_t j = first; reading && j < longest; j++) work[2 * j] = splat(0);
+    for (int lane = 0; lane < LANES; lane++)
+        for (int64_t j = first; j < count[lane]; j++) {
+            double *value = (double *)(work + 2 * j) + lane;
+            if (bytes == 1) *value = pixels[lane][j] != 0;
+            else if (reading) *value = bytes == 4 ? ((float *)pixels[lane])[j] : ((double *)pixels[lane])[j];
+            else if (bytes == 4) ((float *)pixels[lane])[j] = *value;
+            else ((double *)pixels[lane])[j] = *value;
+        }
+    for (int64_t j = first; unseen_is_zero && j < longest; j++) work[2 * j] = seen(work[2 * j]);
+}
+
+INLINE void copy_pixels(ring_plan *p, const sht_map *map, const int bytes, const int reading, int unseen_is_zero) {
     for (int quadrant = 0; quadrant < 4; quadrant++)
-        for (int first = 0; first < p->longest; first += BLOCK)
-            for (int row = 0; row < 2 * LANES; row++) {
-                const int lane = row % LANES, last = first + BLOCK < p->longest ? first + BLOCK : p->longest;
-                const int64_t start = row < LANES ? p->north[lane] : p->south[lane];
-                const int64_t count = start < 0 ? 0 : p->quarter[lane], stop = count < last ? count : last;
-                double *restrict work = (double *)p->work[quadrant] + row;
-                char *restrict pixels = (char *)map->pixels + (count ? start + quadrant * count : 0) * bytes;
-                int64_t j = first;
-#pragma GCC unroll 4
-                for (; j < stop; j++) {
-                    double *value = work + 2 * LANES * j;
-                    if (bytes == 1) *value = pixels[j] != 0;
-                    else if (reading) *value = bytes == 4 ? ((float *)pixels)[j] : ((double *)pixels)[j];
-                    else if (bytes == 4) ((float *)pixels)[j] = *value;
-                    else ((double *)pixels)[j] = *value;
-                }
-                for (; reading && j < last; j++) work[2 * LANES * j] = 0;
+        for (int south = 0; south < 2; south++) {
+            char *pixels[LANES];
+            int64_t count[LANES];
+            for (int lane = 0; lane < LANES; lane++) {
+                const int64_t start = south ? p->south[lane] : p->north[lane];
+                count[lane] = start < 0 ? 0 : p->quarter[lane];
+                pixels[lane] = (char *)map->pixels + (count[lane] ? start + quadrant * count[lane] : 0) * bytes;
             }
+            copy_quadrant((vec *)p->work[quadrant] + south, pixels, count, p->longest, bytes, reading, unseen_is_zero);
+        }
 }
 
 INLINE cvec *order_slot(const ring_plan *p, int m) { return p->work[m & 3] + p->slot[(m >> 2) + p->reach]; }
 INLINE cvec order_phase(const ring_plan *p, int m) { return p->before[(m >> 2) + p->reach]; }
 
-INLINE void add_order(ring_plan *p, int m, cvec value) {
-    *order_slot(p, m) = plus(*order_slot(p, m), multiplied(value, order_phase(p, m)));
+INLINE void put_order(const ring_plan *p, int m, cvec value, const int adding) {
+    value = multiplied(value, order_phase(p, m));
+    *order_slot(p, m) = adding ? plus(*order_slot(p, m), value) : value;
+}
+
+INLINE void put_orders(const ring_plan *p, const ring_sum *sums, int first, int stop, const int adding) {
+    for (int m = first; m < stop; m++) {
+        const ring_sum s = sums[m];
+        put_order(p, m, (cvec){s.north_re - s.south_im, s.south_re + s.north_im}, adding);
+        put_order(p, -m, (cvec){s.north_re + s.south_im, s.south_re - s.north_im}, adding);
+    }
 }
 
 static void synthesise_rings(ring_plan *p, const ring_sum *sums, int orders, const sht_map *map) {
-    for (int r = 0; r < 4; r++) memset(p->work[r], 0, p->length * sizeof(cvec));
-    add_order(p, 0, (cvec){sums->north_re, sums->south_re});
-    for (int m = 1; m < orders; m++) {
-        const ring_sum s = sums[m];
-        add_order(p, m, (cvec){s.north_re - s.south_im, s.south_re + s.north_im});
-        add_order(p, -m, (cvec){s.north_re + s.south_im, s.south_re - s.north_im});
+    /* The orders below `apart` have a slot each. Higher ones are aliased onto them. */
+    const int apart = orders < 2 * p->length ? orders : 2 * p->length;
+    for (int m = apart; m <= 4 * p->length - apart; m++) {
+        const int t = m >> 2, slot = p->chirped ? t + p->reach : p->position[t];
+        p->work[m & 3][slot < p->length ? slot : slot - p->length] = (cvec){0};
     }
+    put_order(p, 0, (cvec){sums->north_re, sums->south_re}, 0);
+    put_orders(p, sums, 1, apart, 0);
+    put_orders(p, sums, apart, orders, 1);
     transform_parts(p, 0);
     p->chirped ? mix_quadrants(p, 0, 1) : mix_quadrants(p, 0, 0);
-    map->item_bytes == 4 ? copy_pixels(p, map, 4, 0) : copy_pixels(p, map, 8, 0);
+    map->item_bytes == 4 ? copy_pixels(p, map, 4, 0, 0) : copy_pixels(p, map, 8, 0, 0);
 }
 
 static void analyse_rings(ring_plan *p, ring_sum *sums, int orders, const sht_map *map, vec weight,
                           int unseen_is_zero) {
-    if (map->item_bytes == 1) copy_pixels(p, map, 1, 1);
-    else map->item_bytes == 4 ? copy_pixels(p, map, 4, 1) : copy_pixels(p, map, 8, 1);
-    for (int r = 0; r < 4; r++) {
-        vec *values = &p->work[r]->re;
-        for (int i = 0; unseen_is_zero && i < 2 * p->longest; i++)
-            values[i] = choose((vmask)(vabs(values[i] - UNSEEN) <= -1e-5 * UNSEEN), splat(0), values[i]);
-        memset(p->work[r] + p->longest, 0, (p->length - p->longest) * sizeof(cvec));
-    }
+    if (map->item_bytes == 1) copy_pixels(p, map, 1, 1, 0);
+    else if (map->item_bytes == 4) copy_pixels(p, map, 4, 1, unseen_is_zero);
+    else copy_pixels(p, map, 8, 1, unseen_is_zero);
+    for (int r = 0; r < 4; r++) memset(p->work[r] + p->longest, 0, (p->length - p->longest) * sizeof(cvec));
     p->chirped ? mix_quadrants(p, 1, 1) : mix_quadrants(p, 1, 0);
     transform_parts(p, 1);
     weight *= 0.5;
@@ -192,20 +254,17 @@ static void analyse_rings(ring_plan *p, ring_sum *sums, int orders, const sht_ma
     }
 }
 
-static int fourier(const sht_band *band, const sht_map *map, int first, int stop, const double *weights,
-                   int unseen_is_zero) {
-    int radix;
-    ring_plan plan = {.smooth_belt = map->nside > 2 && isfinite(fft_cost(map->nside, &radix))};
-    char *memory = allocate(lay_out_plan(&plan, band, map, NULL));
-    if (!memory) return -1;
-    lay_out_plan(&plan, band, map, memory);
-    for (int vector = first * VECTORS; vector < stop * VECTORS; vector++) {
-        const int orders = band->orders[2 * (vector / VECTORS) + 1];
-        ring_sum *sums = sums_of(band, vector, map->field);
-        if (!plan_rings(&plan, map, vector, orders)) memset(sums, 0, orders * sizeof *sums);
-        else if (weights) analyse_rings(&plan, sums, orders, map, load(weights + vector * LANES), unseen_is_zero);
-        else synthesise_rings(&plan, sums, orders, map);
+/* Between a group's sums in `slot` and its pixels. The fields share each vector's tables. */
+static void fourier(const sht_job *job, ring_plan *p, int group, int slot, int adjoint) {
+    const int orders = job->plan->groups[group].stop_order;
+    for (int v = 0; v < VECTORS; v++) {
+        const int vector = group * VECTORS + v, exists = plan_rings(p, job->plan, vector, orders);
+        for (int field = 0; field < job->fields; field++) {
+            ring_sum *sums = sums_of(job, slot, v, field);
+            if (!exists) memset(sums, 0, orders * sizeof *sums);
+            else if (!adjoint) synthesise_rings(p, sums, orders, job->maps + field);
+            else analyse_rings(p, sums, orders, job->maps + field, load(job->plan->weight + vector * LANES),
+                               job->unseen_is_zero);
+        }
     }
-    free(memory);
-    return 0;
 }

@@ -12,7 +12,7 @@ typedef struct {
 
 static size_t lay_out_degree(degree *d, int lmax, char *base) {
     size_t used = 0;
-    lay_out_steps(&d->steps, lmax, base, &used);
+    lay_out_steps(&d->steps, lmax, 1, base, &used);
     d->walks = carve(base, &used, (lmax / SHT_GROUP + 1) * sizeof(walk));
     d->orders = carve(base, &used, (lmax + PADDING) * sizeof(duo));
     d->reversed = carve(base, &used, (lmax + PADDING) * sizeof(duo));
@@ -42,8 +42,9 @@ static void start_rows(degree *d, double corner) {
         for (; value < DEPTH_FACTOR; depth++) value *= 1 / DEPTH_FACTOR;
         for (int i = 0; i < SHT_GROUP; value *= ratios[i++]) starts[i] = value;
         for (int v = 0; v < VECTORS; v++) w->current[v] = load(starts + v * LANES);
-        skip_negligible(w, &d->steps, d->count, depth);
+        w->depth = depth;
     }
+    skip_negligible(d->walks, d->l / SHT_GROUP + 1, &d->steps, d->count);
 }
 
 /* The negative orders mirror the positive ones, which leaves real parts where k + j is even and imaginary
@@ -51,12 +52,14 @@ static void start_rows(degree *d, double corner) {
 static void quarter_turn(degree *d) {
     for (int m = 1; m <= d->l; m++) d->reversed[d->l - m] = 2 * d->orders[m];
     d->reversed[d->l] = (duo){d->orders[0][0], 0};
-    pack_double_steps(&d->steps, d->reversed, d->l + 1, d->count);
+    pack_double_steps(&d->steps, 0, d->reversed, d->l + 1, d->count);
     for (int first = 0; first <= d->l; first += SHT_GROUP) {
         walk *w = d->walks + first / SHT_GROUP;
-        evaluate_series(w, &d->steps, d->count);
+        vec row_sums[1][VECTORS][4];
+        w->sums = row_sums;
+        evaluate_series(w, &d->steps, d->count, 1);
         for (int i = 0; i < SHT_GROUP; i++) {
-            const vec *sums = w->sums[i / LANES];
+            const vec *sums = row_sums[0][i / LANES];
             const double x = -(first + i) * (1 / (d->l + 1.0));
             const int lane = i % LANES;
             d->orders[first + i] =

@@ -22,17 +22,17 @@ static void fill_spin_two(order *o, int length) {
     }
 }
 
-static void spin_two_order(order *o, duo *e, duo *b) {
-    const int length = o->band->lmax - o->m + 1, count = start_scalar_walks(o, o->band->lmax + 2);
+static void spin_two_order(order *o) {
+    const int length = o->band.lmax - o->m + 1, count = start_scalar_walks(o, o->band.lmax + 2);
     const int first = o->m < 2 ? 2 - o->m : 0;
-    duo *const alm[2] = {e, b};
     fill_spin_two(o, length);
-    for (int field = 0; field < 2; field++) {
-        duo *restrict scalar = o->column[field] + 2, *restrict own = alm[field], *restrict other = alm[!field];
-        if (o->adjoint) analyse_scalar(o, field, count);
-        else memset(scalar - 2, 0, (length + 4) * sizeof(duo));
+    if (o->adjoint) analyse_scalars(o, count);
+    for (int field = 0; field < o->job->fields; field++) {
+        duo *scalar = o->column + 2, *restrict own = o->alm[field], *restrict other = o->alm[field ^ 1];
+        memset(scalar - 2, 0, (length + 4) * sizeof(duo));
+        if (o->adjoint) unpack_double_steps(&o->steps, field, scalar, length + 2);
         /* Even shifts take E to Q and B to U; odd ones take B to Q times -i, and E to U times i. */
-        const double turn = field ? 1 : -1;
+        const double turn = field % 2 ? 1 : -1;
         for (int shift = -2; shift <= 2; shift++) {
             const double *restrict weight = o->spin_two[shift + 2];
             duo *restrict to = scalar + shift;
@@ -45,14 +45,15 @@ static void spin_two_order(order *o, duo *e, duo *b) {
             else
                 for (int i = first; i < length; i++) to[i] += weight[i] * own[i];
         }
-        if (!o->adjoint) synthesise_scalar(o, field, length + 2, count);
+        if (!o->adjoint) pack_double_steps(&o->steps, field, scalar, length + 2, count);
     }
+    if (!o->adjoint) synthesise_scalars(o, count);
 }
 
 /* Set up the steps from degree `least`, and walks at x and -x for each chosen group. */
 static int start_spin_walks(order *o, int least) {
-    const int count = (o->band->lmax - least + 2) / 2 * 2, shared = o->m + o->band->spin - least;
-    const double m = o->m, spin = o->band->spin;
+    const int count = (o->band.lmax - least + 2) / 2 * 2, shared = o->m + o->band.spin - least;
+    const double m = o->m, spin = o->band.spin;
     vec l = lane_numbers() + (least + 1.0);
     for (int k = 0; k <= count + LEAP + LANES; k += LANES, l += LANES) {
         store(o->steps.coupling + k, vsqrt((l * l - m * m) * (l * l - spin * spin) / ((4 * l * l - 1) * l * l)));
@@ -60,12 +61,13 @@ static int start_spin_walks(order *o, int least) {
     }
     fill_steps(&o->steps, count);
     for (int i = 0; i < 2 * o->chosen_count; i++) {
-        const int group = o->chosen[i / 2], south = i % 2, polar = is_polar(o->band, group);
-        walk *w = o->walk_list[i] = o->walks + i;
+        const int group = o->chosen[i / 2], south = i % 2, polar = is_polar(&o->band, group);
+        walk *w = o->walks + i;
+        w->sums = o->sums + i * (o->job->fields / 2);
         w->origin = !polar ? FROM_ZERO : south ? FROM_MINUS_ONE : FROM_ONE;
         for (int v = 0; v < VECTORS; v++) {
-            const vec x = load(o->band->cosine + group * SHT_GROUP + v * LANES);
-            const vec s = load(o->band->sine + group * SHT_GROUP + v * LANES), drop = s * s / (1 + x);
+            const vec x = load(o->band.cosine + group * SHT_GROUP + v * LANES);
+            const vec s = load(o->band.sine + group * SHT_GROUP + v * LANES), drop = s * s / (1 + x);
             w->u[v] = (south ? -1.0 : 1.0) * (polar ? -drop : x);
             /* The first harmonic is sin^|m - spin| θ ((1 ± x) / 2)^shared. */
             vec value = o->spin_norm * o->powers[group].value[v];
@@ -74,8 +76,9 @@ static int start_spin_walks(order *o, int least) {
             for (int power = o->m; power < least; power++) value *= s;
             w->current[v] = value;
         }
-        skip_negligible(w, &o->steps, count, o->powers[group].depth);
+        w->depth = o->powers[group].depth;
     }
+    skip_negligible(o->walks, 2 * o->chosen_count, &o->steps, count);
     return count;
 }
 
@@ -83,7 +86,7 @@ static int start_spin_walks(order *o, int least) {
 INLINE void exchange_spin_sums(ring_sum *q, ring_sum *u, vec *at_x, vec *at_minus_x, int adjoint) {
     for (int south = 0; south < 2; south++) {
         vec *minus = south ? at_minus_x : at_x, *plus = (south ? at_x : at_minus_x) + 2;
-        unaligned_vec *q_part = &q->north_re + 2 * south, *u_part = &u->north_re + 2 * south;
+        vec *q_part = (vec *)q + 2 * south, *u_part = (vec *)u + 2 * south;
         if (adjoint) {
             plus[0] = q_part[0] - u_part[1], plus[1] = q_part[1] + u_part[0];
             minus[0] = q_part[0] + u_part[1], minus[1] = q_part[1] - u_part[0];
@@ -94,34 +97,35 @@ INLINE void exchange_spin_sums(ring_sum *q, ring_sum *u, vec *at_x, vec *at_minu
     }
 }
 
-static void spin_order(order *o, duo *e, duo *b) {
-    const int least = o->m > o->band->spin ? o->m : o->band->spin, length = o->band->lmax - least + 1;
-    const int count = start_spin_walks(o, least);
-    const double first_sign = (o->band->spin + least + o->m) % 2 ? -1 : 1;
-    duo *series = (duo *)o->steps.series;
-    e += least - o->m, b += least - o->m;
-    if (!o->adjoint) {
-        memset(o->steps.series[count - 1], 0, sizeof *o->steps.series);
-        for (int k = 0; k < length; k++) {
-            const double minus = -0.5 * o->steps.gain[k], plus = minus * (k % 2 ? -first_sign : first_sign);
+/* Between one sky's E and B and its series, whose halves are for the walks at x and -x. */
+static void exchange_spin_series(order *o, int sky, int least, int count) {
+    const double first_sign = (o->band.spin + least + o->m) % 2 ? -1 : 1;
+    duo *series = (duo *)o->steps.series[sky];
+    duo *e = o->alm[2 * sky] + least - o->m, *b = o->alm[2 * sky + 1] + least - o->m;
+    if (!o->adjoint) memset(o->steps.series[sky][count - 1], 0, 2 * sizeof(duo));
+    for (int k = 0; k <= o->band.lmax - least; k++) {
+        const double minus = -0.5 * o->steps.gain[k], plus = minus * (k % 2 ? -first_sign : first_sign);
+        if (o->adjoint) {
+            e[k] += minus * series[2 * k] + plus * series[2 * k + 1];
+            b[k] += times_i(minus * series[2 * k] - plus * series[2 * k + 1]);
+        } else
             series[2 * k] = minus * (e[k] - times_i(b[k])), series[2 * k + 1] = plus * (e[k] + times_i(b[k]));
-        }
     }
+}
+
+static void spin_order(order *o) {
+    const int least = o->m > o->band.spin ? o->m : o->band.spin, skies = o->job->fields / 2;
+    const int count = start_spin_walks(o, least);
+    for (int sky = 0; !o->adjoint && sky < skies; sky++) exchange_spin_series(o, sky, least, count);
     for (int i = 0; i < o->chosen_count; i++) {
         walk *walks = o->walks + 2 * i;
-        if (!o->adjoint)
-            for (int south = 0; south < 2; south++) evaluate_series(walks + south, &o->steps, count);
-        for (int v = 0; v < VECTORS; v++) {
-            const int vector = o->chosen[i] * VECTORS + v;
-            exchange_spin_sums(ring_of(o, vector, 0), ring_of(o, vector, 1), walks[0].sums[v],
-                               walks[1].sums[v], o->adjoint);
-        }
+        for (int south = 0; !o->adjoint && south < 2; south++) evaluate_series(walks + south, &o->steps, count, skies);
+        for (int sky = 0; sky < skies; sky++)
+            for (int v = 0; v < VECTORS; v++)
+                exchange_spin_sums(ring_of(o, o->chosen[i], v, 2 * sky), ring_of(o, o->chosen[i], v, 2 * sky + 1),
+                                   walks[0].sums[sky][v], walks[1].sums[sky][v], o->adjoint);
     }
     if (!o->adjoint) return;
-    project_walks(o->walk_list, 2 * o->chosen_count, &o->steps, count);
-    for (int k = 0; k < length; k++) {
-        const double minus = -0.5 * o->steps.gain[k], plus = minus * (k % 2 ? -first_sign : first_sign);
-        e[k] += minus * series[2 * k] + plus * series[2 * k + 1];
-        b[k] += times_i(minus * series[2 * k] - plus * series[2 * k + 1]);
-    }
+    project_walks(o->walks, 2 * o->chosen_count, &o->steps, count, skies, o->leaps, o->alm, 0);
+    for (int sky = 0; sky < skies; sky++) exchange_spin_series(o, sky, least, count);
 }

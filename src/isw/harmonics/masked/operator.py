@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from isw._base.types import Array, Mask, Modes
-from isw._base.workers import run_all, slices
+from isw._base.workers import run_all, run_shared, share_skies, slices, team_size
 from isw._core.cpu import path_index
-from isw._core.masked import Plan
-from isw.harmonics.masked.jobs import product_seconds, run_job, share_skies
+from isw._core.masked import Job, Plan
 from isw.harmonics.modes import alm_from_modes, lmax_of, mode_count, with_lmax
 from isw.harmonics.transforms import analyse
 
@@ -74,6 +73,17 @@ class MaskedOperator:
 
         share_skies(multiply, len(skies), seconds, plan.lmax, workers)
         return with_lmax(out.reshape(*modes.shape[:-1], out.shape[1]), wanted)
+
+
+def product_seconds(plan: Plan) -> float:
+    """Roughly how long one core takes to apply G to one sky."""
+    orders = plan.lmax + 8
+    return 3e-10 * orders**2 * (orders + 200) / plan.sizes["lanes"]
+
+
+def run_job(plan: Plan, *arguments: Any, seconds: float, workers: int) -> None:
+    """Run the `Job` of these arguments, which would take one core about `seconds`."""
+    run_shared(Job(plan, *arguments, threads=team_size(plan.lmax, workers)), seconds)
 
 
 def kernel_rows(modes: Modes) -> Modes:

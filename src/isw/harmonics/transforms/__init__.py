@@ -7,22 +7,25 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from isw._base.types import Array, Modes
-from isw._base.workers import run_all, slices
+from isw._base.workers import share_skies, slices
 from isw._core import alms
 from isw.harmonics.modes import alm_from_modes, lmax_of, mode_count, precision_of
 from isw.harmonics.transforms.rings import (
+    FIELDS_AT_ONCE,
     Layout,
     add_maps_to_alm,
     alm_to_maps,
     as_pixels,
     nside_of,
     pixel_area,
+    transform_seconds,
 )
-from isw.harmonics.transforms.rotation import euler_angles, rotate_alm
+from isw.harmonics.transforms.rotation import euler_angles, rotate_alm, rotation_seconds
 
 __all__ = ["analyse", "nside_of", "pixel_area", "rotate", "synthesise"]
 
-_BATCH_VALUES = 2**18
+_BATCH_MODES = 2**23
+"""Bounds the copies of a_lm and the rings' sums that a batch of large skies holds."""
 
 
 def synthesise(modes: Modes, nside: int, workers: int = 1) -> Array:
@@ -33,7 +36,7 @@ def synthesise(modes: Modes, nside: int, workers: int = 1) -> Array:
     def transform(batch: slice, workers: int) -> None:
         alm_to_maps(alm_from_modes(skies[batch], complex), maps[batch], layout, workers)
 
-    _in_batches(transform, len(skies), maps.shape[1] + skies.shape[1], workers)
+    _in_batches(transform, len(skies), transform_seconds(nside, layout), layout.lmax, workers)
     return maps.reshape(*modes.shape[:-1], maps.shape[1])
 
 
@@ -51,7 +54,7 @@ def analyse(maps: Array, lmax: int, workers: int = 1, *, dtype: DTypeLike | None
         add_maps_to_alm(as_pixels(skies[batch]), alm, layout, workers)
         alms.to_modes(alm.view(float), lmax, modes[batch])
 
-    _in_batches(transform, len(skies), skies.shape[1] + modes.shape[1], workers)
+    _in_batches(transform, len(skies), transform_seconds(nside_of(maps), layout), lmax, workers)
     return modes.reshape(*maps.shape[:-1], modes.shape[1])
 
 
@@ -65,12 +68,22 @@ def rotate(modes: Modes, matrix: Array, workers: int = 1) -> Modes:
         rotate_alm(alm, lmax, *angles, workers)
         alms.to_modes(alm.view(float), lmax, turned[batch])
 
-    _in_batches(transform, len(skies), skies.shape[1], workers)
+    _in_batches(transform, len(skies), rotation_seconds(lmax), lmax, workers)
     return turned.reshape(modes.shape)
 
 
-def _in_batches(transform: Callable[[slice, int], None], skies: int, values: int, workers: int) -> None:
-    """Share out whole skies where there are enough of them, and else the work within each."""
-    batches = slices(skies, math.ceil(_BATCH_VALUES / values))
-    across = len(batches) % workers == 0 or len(batches) > 4 * workers
-    run_all(lambda batch: transform(batch, 1 if across else workers), batches, workers if across else 1)
+def _in_batches(
+    transform: Callable[[slice, int], None], count: int, seconds: float, lmax: int, workers: int
+) -> None:
+    """Call ``transform(skies, threads)`` on batches of skies, each of which takes about `seconds`."""
+    modes = mode_count(lmax)
+    # Small skies come many at a time, to spread the cost of a call.
+    size = FIELDS_AT_ONCE * math.ceil(1e-3 / FIELDS_AT_ONCE / (seconds + 1e-6))
+    size = max(1, min(size, _BATCH_MODES // modes))
+    batches = slices(count, size)
+
+    def in_turn(some: slice, threads: int) -> None:
+        for batch in batches[some]:
+            transform(batch, threads)
+
+    share_skies(in_turn, len(batches), seconds * min(size, count), lmax, workers)

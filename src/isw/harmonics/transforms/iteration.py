@@ -16,13 +16,13 @@ import numpy as np
 
 from isw._base.types import Array
 from isw._core import sht
-from isw.harmonics.transforms.crew import Crew
 from isw.harmonics.transforms.rings import (
-    Band,
     Layout,
+    Plan,
+    group_orders,
+    in_bands,
     in_whole_groups,
-    make_bands,
-    opened,
+    legendre_seconds,
     order_limit,
     pixel_area,
     ring_angles,
@@ -38,22 +38,22 @@ _DIGITS = 11
 class _Excess:
     """E, as rings whose Fourier coefficients are weighted and aliased between a synthesis and its adjoint."""
 
-    bands: list[Band]
-    lengths: Array
-    own: Array
-    aliased: Array
+    plan: Plan
     holds_identity: bool
     """The rings are the map's own, so they give A S rather than A S − 1."""
 
-    def subtract(self, kernels: list[tuple[Band, sht.Band]], crew: Crew, alm: Array, total: Array) -> None:
+    def subtract(self, alm: Array, total: Array, workers: int) -> None:
         """total −= E alm."""
         if self.holds_identity:
             total += alm
-        for band, kernel in kernels:
-            weights = self.lengths[band.rings], self.own[band.rings], self.aliased[band.rings]
-            band.over_orders(partial(kernel.from_alm, alm[0], alm[-1]), crew)
-            band.over_groups(partial(kernel.alias, *weights), band.layout.mmax // 2, crew)
-            band.over_orders(partial(kernel.add_to_alm, total[0], total[-1]), crew)
+        self.plan.run(alm, total, workers)
+
+
+def excess(alm: Array, nside: int, layout: Layout, workers: int = 1) -> Array:
+    """E alm, for contiguous complex128 a_lm with a row for each field."""
+    total = np.zeros_like(alm)
+    _excess(nside, layout, None).subtract(alm, total, workers)
+    return np.negative(total, out=total)
 
 
 def refine(
@@ -67,21 +67,30 @@ def refine(
     """Turn one pass of analysis, with a row for each field, into the iterated one, in place."""
     if iterations < 1:
         return
-    excess = _excess(nside, layout, None if ring_weights is None else tuple(ring_weights))
-    with Crew(workers) as crew:
-        subtract = partial(excess.subtract, list(opened(excess.bands)), crew)
-        if iterations == 3:
-            # 1 − E + E² − E³ = (1 − E)(1 + E²), so the default needs one spare array instead of two.
-            spare = np.zeros_like(alm)
-            subtract(alm, spare)
-            subtract(spare, alm)
-            spare[:] = alm
-        else:
-            spare = alm.copy()
-            for _ in range(iterations - 1):
-                previous, spare = spare, alm.copy()
-                subtract(previous, spare)
+    operator = _excess(nside, layout, None if ring_weights is None else tuple(ring_weights))
+    subtract = partial(operator.subtract, workers=workers)
+    if iterations == 3:
+        # 1 − E + E² − E³ = (1 − E)(1 + E²), so the default needs one spare array instead of two.
+        spare = np.zeros_like(alm)
+        subtract(alm, spare)
         subtract(spare, alm)
+        spare[:] = alm
+    else:
+        spare = alm.copy()
+        for _ in range(iterations - 1):
+            previous, spare = spare, alm.copy()
+            subtract(previous, spare)
+    subtract(spare, alm)
+
+
+def _round_trip(
+    layout: Layout, angles: Array, orders: Array, own: Array, aliased: Array, lengths: Array
+) -> Plan:
+    """Minus the adjoint of the synthesis on these rings, after they are weighted and aliased."""
+    stages, slots = in_bands((sht.FROM_ALM, sht.ALIAS, sht.TO_ALM), len(orders), _BAND_GROUPS)
+    rings = np.vstack([angles, np.zeros_like(own), -own, -aliased, lengths])
+    groups = np.column_stack([orders, slots, np.zeros_like(orders)])
+    return Plan(sht.Plan(*layout, 0, rings, groups, stages), 2 * legendre_seconds(orders, layout.lmax))
 
 
 @lru_cache(maxsize=16)
@@ -101,22 +110,25 @@ def _excess(nside: int, layout: Layout, ring_weights: tuple[float, ...] | None) 
 
     rule = _error_rule(nside, layout.lmax, ring_weights)
     if rule is None:
-        bands = make_bands(angles, np.zeros_like(stop), stop, layout, _BAND_GROUPS)
-        return _Excess(bands, lengths_and_shift.astype(np.int32), -in_whole_groups(weights), -aliased, True)
+        orders = group_orders(np.zeros_like(stop), stop)
+        return _Excess(
+            _round_trip(layout, angles, orders, in_whole_groups(weights), aliased, lengths_and_shift), True
+        )
 
     theta, errors = in_whole_groups(rule[0], repeat=True), in_whole_groups(rule[1])
     nodes, none = np.array([np.cos(theta), np.sin(theta)]), np.zeros(theta.size, np.int32)
     first = np.clip(lengths - stop, 0, stop - 1)
-    bands = make_bands(
-        np.hstack([nodes, angles[:, aliases]]),
-        np.append(none, first[aliases]),
-        np.append(order_limit(nodes, layout, _DIGITS), stop[aliases]),
+    plan = _round_trip(
         layout,
-        _BAND_GROUPS,
+        np.hstack([nodes, angles[:, aliases]]),
+        group_orders(
+            np.append(none, first[aliases]), np.append(order_limit(nodes, layout, _DIGITS), stop[aliases])
+        ),
+        own=np.append(errors, np.zeros(np.count_nonzero(aliases))),
+        aliased=np.append(none, aliased[aliases]),
+        lengths=np.append(none + 1, lengths_and_shift[aliases]),
     )
-    own = np.append(errors, np.zeros(np.count_nonzero(aliases)))
-    signed = np.append(none + 1, lengths_and_shift[aliases]).astype(np.int32)
-    return _Excess(bands, signed, -own, -np.append(none, aliased[aliases]), False)
+    return _Excess(plan, False)
 
 
 def _ring_areas(nside: int) -> Array:

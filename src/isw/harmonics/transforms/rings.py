@@ -1,29 +1,34 @@
-"""Rings of constant latitude, laid out in the bands that the transform kernel takes.
+"""Transforms between a_lm and maps, planned as stages over groups of rings of constant latitude.
 
-Only northern rings are listed: each stands for its mirror image too. A band is small enough for its
-Fourier coefficients to stay in cache, and to take less memory than a map.
+Only northern rings are listed: each stands for its mirror image too. The Legendre sums take a band of
+groups at a time, so that their Fourier coefficients take less memory than a map.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import lru_cache, partial
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array
-from isw._base.workers import slices
+from isw._base.workers import run_shared, slices, useful_threads
 from isw._core import sht
 from isw.harmonics.modes import precision_of
-from isw.harmonics.transforms.crew import Crew
+from isw.harmonics.transforms import interpolation
+from isw.harmonics.transforms.interpolation import Nodes, Stage
 
 Rows: TypeAlias = Sequence[Array] | Array
 """Contiguous maps or sets of a_lm: each field of the first sky, then of the next."""
 
 MAX_SPIN = 16
-_COST_OF_A_PIXEL = 16
+FIELDS_AT_ONCE = 8
+"""The fields of a stack that share one recurrence and one set of Fourier tables."""
+
+# Rough times on one core. They choose between plans and say how many threads will pay.
+_PRODUCT_SECONDS = 2e-11
+_PIXEL_SECONDS = 1.5e-9
 
 
 class Layout(NamedTuple):
@@ -42,34 +47,19 @@ class Layout(NamedTuple):
         return 2 if self.spin else 1
 
 
-@dataclass(frozen=True)
-class Band:
-    """A stretch of whole groups from a list of rings."""
+class Plan(NamedTuple):
+    """The kernel's stages, and about how long they take on one field."""
 
-    layout: Layout
-    rings: slice
-    angles: Array
-    """Cosines, then sines, of the colatitudes."""
-    orders: Array
-    """For each group, the first m that matters and the one after the last."""
-    cost: float
-    cost_below: Array
-    """The share of the cost that lies below each m."""
+    stages: sht.Plan
+    seconds: float
 
-    def over_orders(self, work: Callable[[int, int], None], crew: Crew) -> None:
-        """Call ``work(first, stop)`` on ranges of m."""
-        crew.share(work, self.layout.mmax + 1, self.cost, self._order_edges)
-
-    def _order_edges(self, pieces: int) -> Array:
-        return np.searchsorted(self.cost_below, np.arange(pieces + 1) / pieces)
-
-    def over_groups(self, work: Callable[[int, int], None], ring_length: int, crew: Crew) -> None:
-        """Call ``work(first, stop)`` on ranges of groups."""
-        groups = len(self.orders)
-        cost = 2 * _COST_OF_A_PIXEL * ring_length * groups * sht.GROUP
-        crew.share(
-            work, groups, cost, lambda pieces: [groups * piece // pieces for piece in range(pieces + 1)]
-        )
+    def run(self, inputs: Rows, outputs: Rows, workers: int, *, unseen_is_zero: bool = False) -> None:
+        for fields in slices(len(inputs), FIELDS_AT_ONCE):
+            seconds = self.seconds * (fields.stop - fields.start)
+            threads = useful_threads(workers, seconds)
+            run_shared(
+                sht.Job(self.stages, inputs[fields], outputs[fields], threads, unseen_is_zero), seconds
+            )
 
 
 def nside_of(maps: Array) -> int:
@@ -116,55 +106,82 @@ def order_limit(angles: Array, layout: Layout, digits: float = 15.0) -> Array:
     return np.minimum(np.ceil(turning + margin), layout.mmax + 1).astype(np.int32)
 
 
-def make_bands(angles: Array, first_order: Array, stop_order: Array, layout: Layout, most: int) -> list[Band]:
-    """Bands of at `most` so many groups of rings, each with the range of m that it needs."""
-    first, stop = (
-        first_order.reshape(-1, sht.GROUP).min(axis=1),
-        stop_order.reshape(-1, sht.GROUP).max(axis=1),
-    )
-    orders = np.stack([first, stop], axis=1).astype(np.int32)
-    m = np.arange(layout.mmax + 1)
-    count = math.ceil(len(orders) / most)
-    bands = []
-    for groups in slices(len(orders), math.ceil(len(orders) / count)):
-        rings = slice(groups.start * sht.GROUP, groups.stop * sht.GROUP)
-        active = np.count_nonzero((first[groups, None] <= m) & (m < stop[groups, None]), axis=0)
-        cost = np.cumsum(np.append(0, active * (layout.lmax + 1 - m) * sht.GROUP * layout.fields))
-        bands.append(
-            Band(layout, rings, angles[:, rings].copy(), orders[groups], int(cost[-1]), cost / cost[-1])
-        )
-    return bands
+def group_orders(first_order: Array, stop_order: Array) -> Array:
+    """For each group, the first m that one of its rings needs and the one after the last."""
+    first, stop = first_order.reshape(-1, sht.GROUP), stop_order.reshape(-1, sht.GROUP)
+    return np.array([first.min(axis=1), stop.max(axis=1)]).T
 
 
-def opened(bands: Sequence[Band]) -> Iterator[tuple[Band, sht.Band]]:
-    """Each band in turn with its kernel. They share one buffer."""
-    layout = bands[0].layout
-    sums = np.empty(4 * bands[0].angles.shape[1] * (layout.mmax + 1) * layout.fields)
-    for band in bands:
-        yield band, sht.Band(layout.lmax, layout.mmax, layout.spin, band.angles, band.orders, sums)
+def legendre_seconds(orders: Array, lmax: int) -> float:
+    """Each a_lm takes three products on each ring."""
+    first, stop = orders.T.astype(float)
+    return 3 * sht.GROUP * _PRODUCT_SECONDS * float((stop - first) @ (lmax + 1 - (first + stop - 1) / 2))
+
+
+def in_bands(kinds: Sequence[int], groups: int, most: int) -> tuple[list[Stage], Array]:
+    """These stages on each band of at `most` so many groups in turn, and each group's slot."""
+    width = math.ceil(groups / math.ceil(groups / most))
+    stages = [(kind, band.start, band.stop) for band in slices(groups, width) for kind in kinds]
+    return stages, np.arange(groups) % width
+
+
+def _map_orders(angles: Array, layout: Layout) -> Array:
+    stop = order_limit(angles, layout)
+    return group_orders(np.zeros_like(stop), stop)
 
 
 @lru_cache(maxsize=16)
-def _map_bands(nside: int, layout: Layout) -> list[Band]:
+def _quickest_nodes(nside: int, layout: Layout) -> tuple[Nodes | None, float]:
+    """The nodes to sum on, or None for the map's own rings, and the seconds that a field then takes."""
     if layout.lmax > highest_lmax(nside):
         raise InputError(f"lmax={layout.lmax} is far beyond nside {nside}; use lmax <= {highest_lmax(nside)}")
+    orders = _map_orders(in_whole_groups(ring_angles(nside), repeat=True), layout)
+    # A weight of the interpolation serves four sums of each order, and costs as much as 25 orders to make.
+    per_node = 4 * sht.GROUP * _PRODUCT_SECONDS * float(np.sum(orders[:, 1] + 25))
+    seconds: dict[Nodes | None, float] = {None: legendre_seconds(orders, layout.lmax)}
+    for nodes in interpolation.candidate_nodes(layout.lmax, 2 * nside):
+        sums = legendre_seconds(_map_orders(nodes.angles, layout), layout.lmax)
+        seconds[nodes] = sums + per_node * (2 * nodes.reach + 30)
+    best = min(seconds, key=seconds.__getitem__)
+    return best, seconds[best] + 12 * nside**2 * _PIXEL_SECONDS
+
+
+def transform_seconds(nside: int, layout: Layout) -> float:
+    """About how long one core takes over one field."""
+    return _quickest_nodes(nside, layout)[1]
+
+
+@lru_cache(maxsize=32)
+def _map_plan(
+    nside: int, layout: Layout, adjoint: bool, ring_weights: tuple[float, ...] | None = None
+) -> Plan:
+    nodes, seconds = _quickest_nodes(nside, layout)
     angles = in_whole_groups(ring_angles(nside), repeat=True)
-    stop = order_limit(angles, layout)
+    weights = in_whole_groups(pixel_area(nside) * np.array(ring_weights or np.ones(2 * nside)))
     # Wider bands share more of the set-up for each m. These keep the peak memory below healpy's.
-    most = 12 if nside < 400 else 16 if nside <= 512 else 24
-    return make_bands(angles, np.zeros_like(stop), stop, layout, most)
+    band = 16 if nside < 400 else 22 if nside <= 512 else 28
+    if nodes is None:
+        positions, near = np.zeros_like(weights), np.zeros((weights.size // sht.GROUP, 2), int)
+        kinds = (sht.FROM_PIXELS, sht.TO_ALM) if adjoint else (sht.FROM_ALM, sht.TO_PIXELS)
+        stages, slots = in_bands(kinds, len(near), band)
+    else:
+        positions = nodes.positions(angles)
+        near = nodes.near(positions)
+        angles, weights = np.hstack([nodes.angles, angles]), np.append(np.zeros(nodes.northern), weights)
+        if adjoint:
+            stages, slots = interpolation.analysis_stages(near, nodes.northern // sht.GROUP, band // 2)
+        else:
+            stages, slots = interpolation.synthesis_stages(near, nodes.northern // sht.GROUP, band)
+    rings = np.vstack([angles, positions, weights, np.zeros((2, weights.size))])
+    groups = np.column_stack([_map_orders(angles, layout), slots, near])
+    northern, reach = nodes or (0, 0)
+    kernel = sht.Plan(*layout, nside, rings, groups, stages, northern, reach, interpolation.SHARPNESS)
+    return Plan(kernel, seconds)
 
 
 def alm_to_maps(alm: Rows, maps: Rows, layout: Layout, workers: int = 1) -> None:
     """Synthesise complex128 a_lm into float32 or float64 RING maps."""
-    nside = nside_of(maps[0])
-    with Crew(workers) as crew:
-        for band, kernel in opened(_map_bands(nside, layout)):
-            for sky in range(0, len(maps), layout.fields):
-                band.over_orders(partial(kernel.from_alm, alm[sky], alm[sky + layout.fields - 1]), crew)
-                for field in range(layout.fields):
-                    write = partial(kernel.to_pixels, maps[sky + field], field, band.rings.start)
-                    band.over_groups(write, 4 * nside, crew)
+    _map_plan(nside_of(maps[0]), layout, False).run(alm, maps, workers)
 
 
 def as_pixels(maps: Array) -> Array:
@@ -190,16 +207,5 @@ def add_maps_to_alm(
     unseen_is_zero: bool = False,
 ) -> None:
     """Add the adjoint of `alm_to_maps`, times the pixel area and a weight for each northern ring."""
-    nside = nside_of(maps[0])
-    bands = _map_bands(nside, layout)
-    weights = np.full(bands[-1].rings.stop, pixel_area(nside))
-    if ring_weights is not None:
-        weights[: 2 * nside] *= ring_weights
-    with Crew(workers) as crew:
-        for band, kernel in opened(bands):
-            options = band.rings.start, weights[band.rings], unseen_is_zero
-            for sky in range(0, len(maps), layout.fields):
-                for field in range(layout.fields):
-                    read = partial(kernel.from_pixels, maps[sky + field], field, *options)
-                    band.over_groups(read, 4 * nside, crew)
-                band.over_orders(partial(kernel.add_to_alm, alm[sky], alm[sky + layout.fields - 1]), crew)
+    plan = _map_plan(nside_of(maps[0]), layout, True, None if ring_weights is None else tuple(ring_weights))
+    plan.run(maps, alm, workers, unseen_is_zero=unseen_is_zero)
