@@ -122,7 +122,7 @@ class CoarseSpectra:
         self._places = places[len(places) % _NONLINEAR_STRIDE :]
         self._log_kr = np.log(self.nodes + 0.5)[:, None] + shells.step * (count - 1 - self._places)
         factors = [projection.mellin_factors(int(ell), count, margin) for ell in self.nodes]
-        phases, inverse_square = np.moveaxis(factors, 1, 0)[..., : length // 2 + 1]
+        phases, inverse_square = np.stack(factors, axis=1)[..., : length // 2 + 1]
         averaging = np.linspace(0, 0.5, length // 2 + 1)
         fade = projection.shell_filter(length) * np.sinc(averaging) / np.sinc(averaging / thinning)
         phases = phases * fade * math.sqrt(thinning * shells.step) / count

@@ -130,7 +130,7 @@ def canonical_names(given: Iterable[str], known: Collection[str]) -> dict[str, s
     """Our name for each of the user's. Case and underscores do not matter in A and the cosmological ones."""
     names: dict[str, str] = {}
     for spelling in given:
-        name = spelling if spelling in known else _SPELLINGS.get(str(spelling).lower().replace("_", ""))
+        name = spelling if spelling in known else _SPELLINGS.get(str(spelling).lower().replace("_", ""), "")
         if name == "A" and name not in known:
             raise InputError("A needs a spectrum with the CMB's temperature, and these bandpowers have none")
         if name not in known:
