@@ -71,7 +71,7 @@ def test_each_file_has_its_own_settings(parsed):
         "map-fwhm = 5\nmap-no-check = true\nmap = ['a', {file = 'b', fwhm = 60, no-check = false, field = 1}]"
     )
     settings = [(file.path, file.fwhm_arcmin, file.check, file.field) for file in parsed(text)["map"].maps]
-    assert settings == [("a", 5, False, 0), ("b", 60, True, "1")]
+    assert settings == [("a", 5, False, None), ("b", 60, True, "1")]
     typed = parsed(line="--map a --map-missing auto --map b --map-missing 0")["map"].maps
     assert [file.missing for file in typed] == [None, 0]
 

@@ -20,6 +20,8 @@ _LAYOUT: dict[str, dict[str, Any]] = {
     "frame": {"type": FRAME, "help": "Frame of {}.  [default: the header's, else galactic]"},
     "ordering": {"type": ORDERING, "help": "Ordering of {}.  [default: the header's, else ring]"},
     "field": {"metavar": "COLUMN", "help": "Column of {}, by name or by number from 0."},
+    "hdu": {"metavar": "HDU", "help": "FITS extension of {}, by name or number."},
+    "nside": {"type": int, "help": "Resolution at which to read {}, if its file leaves that open."},
     "missing": {"type": float, "metavar": "VALUE", "help": "A value that marks unobserved pixels of {}."},
     "no-check": {"is_flag": True, "help": "Skip the physical checks of {}."},
 }
@@ -168,7 +170,9 @@ def _file(name: str, settings: dict[str, Any], unless_stated: tuple[str, ...]) -
     chosen = {suffix: value for suffix, value in settings.items() if value != AUTO}
     return MapFile(
         settings["file"],
-        field=chosen.get("field", 0),
+        field=chosen.get("field"),
+        hdu=chosen.get("hdu"),
+        nside=chosen.get("nside"),
         unit=chosen.get("unit"),
         frame=chosen.get("frame"),
         nest=chosen["ordering"] == "nested" if "ordering" in chosen else None,
