@@ -197,3 +197,39 @@ def test_numpy_archives_and_numbered_pixels(tmp_path):
     np.testing.assert_array_equal(isw.read_map(tmp_path / "part.npy", nside=4, nest=True).values, PART)
     np.save(tmp_path / "pairs.npy", np.column_stack([np.arange(NPIX), RING]))
     np.testing.assert_array_equal(isw.read_map(tmp_path / "pairs.npy").values, RING)
+
+
+def damaged_copy(path, rng):
+    """One of the layouts, with one card of its headers blanked or a byte or two of it changed."""
+    units, *_ = LAYOUTS[rng.choice(list(LAYOUTS))]
+    fits.HDUList([fits.PrimaryHDU(), *units]).writeto(path, overwrite=True)
+    raw = bytearray(path.read_bytes())
+    card = rng.choice([at for at in range(0, len(raw), 80) if raw[at + 8 : at + 10] == b"= "])
+    if rng.random() < 0.2:
+        raw[card : card + 80] = b" " * 80
+    for position in card + rng.integers(0, 31, rng.integers(1, 3)):
+        raw[position] = rng.choice(list(b"0 19-.AEPX'=(\xff"))
+    path.write_bytes(raw)
+    return path
+
+
+def test_a_damaged_header_is_read_or_refused_cleanly(tmp_path):
+    rng, refused = np.random.default_rng(3), 0
+    for _ in range(150):
+        try:
+            assert isw.read_map(damaged_copy(tmp_path / "map.fits", rng)).values.ndim == 1
+        except isw.InputError as error:
+            assert "map.fits" in str(error)
+            refused += 1
+    assert 30 < refused < 140
+
+
+def test_a_broken_format_is_refused_and_a_nameless_column_is_read(tmp_path):
+    isw.write_map(path := tmp_path / "map.fits", RING)
+    raw = path.read_bytes()
+    path.write_bytes(raw.replace(b"TTYPE1 ", b"XTYPE1 "))
+    np.testing.assert_array_equal(isw.read_map(path).values, RING)
+    for broken in (b"'E", b"'?"):
+        path.write_bytes(raw.replace(b"TFORM1  = 'D", b"TFORM1  = " + broken))
+        with pytest.raises(isw.InputError, match="damaged"):
+            isw.read_map(path)

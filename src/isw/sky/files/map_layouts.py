@@ -24,7 +24,7 @@ _PIXEL_NAME = re.compile(
     r"(nest(ed)?|ring)?(i?pix(el)?s?|hpx?|hp?x?pix(el)?|healpix(el)?)(s|id|idx|ind|index|num|number|no)?"
     r"\d*(nest(ed)?|ring)?\d*|index|idx"
 )
-_POSITION_NAME = re.compile(r"ra|dec?|[ge]?lon|[ge]?lat|l|b|theta|phi")
+_POSITION_NAME = re.compile(r"ra|dec?|[ge]?lon|[ge]?lat|theta|phi")
 _HEALPIX_KEYWORDS = ("PIXTYPE", "NSIDE", "ORDERING", "HPXNSIDE")
 
 

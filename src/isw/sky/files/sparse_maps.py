@@ -58,7 +58,7 @@ def read_healsparse(units: Any, choice: Choice) -> Stored:
                 sums[into], cover[into] = values, valid
             else:
                 sums[into] += np.where(valid, values, 0).reshape(groups, -1).sum(axis=1, dtype=float) / merged
-                cover[into] += valid.reshape(groups, -1).mean(axis=1)
+                cover[into] += valid.reshape(groups, -1).sum(axis=1) / merged
     if isinstance(sentinel, bool):
         values = (1 - cover if sentinel else cover).astype(np.float32)
     else:
