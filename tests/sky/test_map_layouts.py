@@ -45,7 +45,11 @@ LAYOUTS = {
         "equatorial",
     ),
     "DESI, with positions and a quoted flag": (
-        [table({"RA": RA, "DEC": DEC, "HPXPIXEL": SOME, "EBV": NESTED[SOME]}, HPXNSIDE=NSIDE, HPXNEST="True")],
+        [
+            table(
+                {"RA": RA, "DEC": DEC, "HPXPIXEL": SOME, "EBV": NESTED[SOME]}, HPXNSIDE=NSIDE, HPXNEST="True"
+            )
+        ],
         PART,
         "equatorial",
     ),
@@ -53,7 +57,13 @@ LAYOUTS = {
     "Fermi's explicit table after its bands": (
         [
             table({"E_MIN": [1.0]}, "EBOUNDS"),
-            table({"PIX": SOME, "CHANNEL0": NESTED[SOME]}, PIXTYPE="HEALPIX", ORDERING="NESTED", ORDER=2, COORDSYS="CEL"),
+            table(
+                {"PIX": SOME, "CHANNEL0": NESTED[SOME]},
+                PIXTYPE="HEALPIX",
+                ORDERING="NESTED",
+                ORDER=2,
+                COORDSYS="CEL",
+            ),
         ],
         PART,
         "equatorial",
@@ -69,14 +79,22 @@ LAYOUTS = {
         "galactic",
     ),
     "a first column that counts the rows": ([table({"ID": np.arange(NPIX), "n": RING})], RING, "galactic"),
-    "a footprint as a list of pixels": ([table({"PIXEL": SOME}, **HEALPIX)], 1.0 * np.isfinite(PART), "galactic"),
+    "a footprint as a list of pixels": (
+        [table({"PIXEL": SOME}, **HEALPIX)],
+        1.0 * np.isfinite(PART),
+        "galactic",
+    ),
     "a stretch of pixels": (
         [table({"T": RING[50:90]}, NSIDE=NSIDE, FIRSTPIX=50, LASTPIX=89)],
         np.r_[np.full(50, np.nan), RING[50:90], np.full(102, np.nan)],
         "galactic",
     ),
     "IDL's single row": ([table({"WFMAP": NESTED[None]}, **HEALPIX, COORDSYS="GALACTIC")], RING, "galactic"),
-    "an ASCII table": ([fits.TableHDU.from_columns([fits.Column("T", "E15.7", array=RING)])], RING, "galactic"),
+    "an ASCII table": (
+        [fits.TableHDU.from_columns([fits.Column("T", "E15.7", array=RING)])],
+        RING,
+        "galactic",
+    ),
     "an image folded into rows": ([image(NESTED.reshape(3, 64), **HEALPIX)], RING, "galactic"),
     "a compressed image": ([fits.CompImageHDU(NESTED.astype("i4"), fits.Header(HEALPIX))], RING, "galactic"),
     "a MOC of version 1": (
@@ -85,7 +103,11 @@ LAYOUTS = {
         "equatorial",
     ),
     "a MOC of ranges": (
-        [table({"RANGE": (np.sort(SOME)[:, None] + [0, 1]).ravel() * 4**27}, ORDERING="RANGE", MOCDIM="SPACE")],
+        [
+            table(
+                {"RANGE": (np.sort(SOME)[:, None] + [0, 1]).ravel() * 4**27}, ORDERING="RANGE", MOCDIM="SPACE"
+            )
+        ],
         1.0 * np.isfinite(PART),
         "equatorial",
     ),
@@ -101,7 +123,10 @@ def test_a_layout_gives_its_map(read, layout):
 
 
 def test_an_hdu_and_an_nside_can_be_chosen(read):
-    units = table({"I": RING, "Q": -RING}, NSIDE=NSIDE), table({"HPIX": SOME, "FRACGOOD": NESTED[SOME]}, "MASK")
+    units = (
+        table({"I": RING, "Q": -RING}, NSIDE=NSIDE),
+        table({"HPIX": SOME, "FRACGOOD": NESTED[SOME]}, "MASK"),
+    )
     assert read(*units).notes == ("map.fits: Column I was read, of 2.",)
     for hdu in (2, "2", "mask"):
         np.testing.assert_array_equal(read(*units, hdu=hdu, nside=NSIDE, nest=True).values, PART)
@@ -135,7 +160,9 @@ def test_what_is_not_a_map_is_refused_by_name(read, unit, message):
         read(unit)
 
 
-@pytest.mark.parametrize(("lmax", "mmax", "nside", "expected"), [(23, 23, None, 8), (24, 9, None, 16), (40, 40, 8, 8)])
+@pytest.mark.parametrize(
+    ("lmax", "mmax", "nside", "expected"), [(23, 23, None, 8), (24, 9, None, 16), (40, 40, 8, 8)]
+)
 def test_harmonics_as_healpy_writes_them(tmp_path, lmax, mmax, nside, expected):
     alm = np.random.default_rng(1).normal(size=(hp.Alm.getsize(lmax, mmax), 2)) @ [1, 1j]
     hp.write_alm(tmp_path / "klm.fits", [alm, 2 * alm], lmax=lmax, mmax=mmax, mmax_in=mmax)
@@ -150,7 +177,9 @@ def test_multi_order_cells_against_a_fine_map(tmp_path_factory, seed, nside):
     rng, cells, fine = np.random.default_rng(seed), list(range(4, 16)), np.empty(12 * 16**2)
     for order in range(3):
         split = [cell for cell in cells if cell >= 4 ** (order + 1)][:: 2 + seed % 2]
-        cells = [cell for cell in cells if cell not in split] + [4 * cell + k for cell in split for k in range(4)]
+        cells = [cell for cell in cells if cell not in split] + [
+            4 * cell + k for cell in split for k in range(4)
+        ]
     cells, values = rng.permutation(cells), rng.lognormal(0, 9, len(cells))
     for cell, value in zip(cells, values, strict=True):
         order = (int(cell).bit_length() - 3) // 2
@@ -187,7 +216,9 @@ def test_files_written_by_healsparse(tmp_path, kind, compressed):
     coarse = hp.reorder(expected.reshape(-1, 4).mean(axis=1), n2r=True)
     np.testing.assert_allclose(isw.read_map(tmp_path / "map.hsp", nside=8, check=False).values, coarse)
     if is_mask:
-        np.testing.assert_allclose(isw.read_map(tmp_path / "map.hsp", nside=1).values, expected.reshape(12, -1).mean(1))
+        np.testing.assert_allclose(
+            isw.read_map(tmp_path / "map.hsp", nside=1).values, expected.reshape(12, -1).mean(1)
+        )
 
 
 def test_numpy_archives_and_numbered_pixels(tmp_path):
@@ -229,7 +260,7 @@ def test_a_broken_format_is_refused_and_a_nameless_column_is_read(tmp_path):
     raw = path.read_bytes()
     path.write_bytes(raw.replace(b"TTYPE1 ", b"XTYPE1 "))
     np.testing.assert_array_equal(isw.read_map(path).values, RING)
-    for broken in (b"'E", b"'?"):
-        path.write_bytes(raw.replace(b"TFORM1  = 'D", b"TFORM1  = " + broken))
+    for whole, broken in [(b"= 'D", b"= 'E"), (b"= 'D", b"= '?"), (b" 8 / length", b"-8 / length")]:
+        path.write_bytes(raw.replace(whole, broken))
         with pytest.raises(isw.InputError, match="damaged"):
             isw.read_map(path)

@@ -30,6 +30,14 @@ def open_fits(path: Path) -> Iterator[Any]:
         raise InputError(f"{path} is truncated, damaged or not a FITS file: {reason}") from error
 
 
+def each_unit(units: Any) -> Iterator[Any]:
+    """In place of iterating over them, which never ends if a damaged size leads back to the same header."""
+    for unit in units:
+        if unit.size < 0:
+            raise ValueError("a header gives its data a negative size")
+        yield unit
+
+
 def stored_rows(table: Any, path: Path) -> Iterator[Array]:
     """Blocks of a binary table's rows, as records with the fields f0, f1, ..."""
     layout = np.dtype([(f"f{index}", column.dtype) for index, column in enumerate(table.columns)])

@@ -21,7 +21,7 @@ from isw._base.files import existing_file
 from isw._base.limits import MAX_TABLE_BYTES
 from isw._base.sacc_files import load_sacc
 from isw._base.tables.cells import angle_unit, text_numbers
-from isw._base.tables.fits import decoded, open_fits, stored_rows
+from isw._base.tables.fits import decoded, each_unit, open_fits, stored_rows
 from isw._base.tables.layout import Expected, head_of
 from isw._base.tables.table import Column, Table
 from isw._base.tables.text import arrow_numbers, text_table
@@ -201,7 +201,7 @@ def _fits_tables(units: Any, file: Path, source: str) -> list[Table]:
     from astropy import table
     from astropy.io import fits
 
-    found = [unit for unit in units if isinstance(unit, fits.BinTableHDU | fits.TableHDU)]
+    found = [unit for unit in each_unit(units) if isinstance(unit, fits.BinTableHDU | fits.TableHDU)]
     if not found:
         raise InputError(f"{source} holds no table, only images; if it should, it may be truncated")
     if any("SACCTYPE" in unit.header for unit in found):

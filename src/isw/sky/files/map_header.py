@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isw._base.errors import InputError
+from isw._base.tables.fits import row_blocks
 from isw._base.types import Array
-from isw.sky.files.fits_tables import row_blocks
 from isw.sky.frames import frame_name
 from isw.sky.labels import Label
 
@@ -53,8 +53,9 @@ class Choice(NamedTuple):
         named = [index for index in fields if isinstance(self.field, str) and names[index].casefold() == text]
         if named or (text.isdecimal() and int(text) < len(fields)):
             return named[0] if named else fields[int(text)], []
+        held = ", ".join(names[index] for index in fields)
         raise InputError(
-            f"{self.label} has no column {self.field!r}; it has {', '.join(names[index] for index in fields)}. "
+            f"{self.label} has no column {self.field!r}; it has {held}. "
             f"Choose one by name or by number from 0: give {self.label.stating('field', 0)}. "
             f"Choose another of a FITS file's tables with hdu= ({self.label.option}-hdu)"
         )
@@ -65,7 +66,11 @@ def keywords_of(*units: Any) -> dict[str, Any]:
     header: dict[str, Any] = {}
     for unit in units:
         own = {key: unit.header[key] for key in KEYWORDS if key in unit.header}
-        own = {key: value for key, value in own.items() if str(value).strip().lower() not in ("", "none", "unknown")}
+        own = {
+            key: value
+            for key, value in own.items()
+            if str(value).strip().lower() not in ("", "none", "unknown")
+        }
         for spellings in (FRAME_KEYWORDS, ("ORDERING", "HPXNEST"), ("NSIDE", "HPXNSIDE", "ORDER")):
             if any(key in own for key in spellings):
                 header = {key: value for key, value in header.items() if key not in spellings}

@@ -11,13 +11,13 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.limits import MAX_NSIDE, check_memory
+from isw._base.tables.fits import each_unit, open_fits
 from isw._base.types import Array
 from isw._base.workers import worker_count
 from isw.harmonics.modes import mode_count
 from isw.harmonics.transforms import synthesise
 from isw.sky.files.map_header import Choice, Stored, column_blocks, column_names, keywords_of, stated_nside
 from isw.sky.files.sparse_maps import FINEST_DEFAULT, read_healsparse, read_multi_order
-from isw.sky.files.fits_tables import open_fits
 from isw.sky.skymap import float_type, nside_for
 
 _PIXEL_NAME = re.compile(
@@ -39,7 +39,9 @@ def read_numpy(path: Path, choice: Choice) -> Stored:
     except InputError:
         raise
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{choice.label} is truncated, damaged or not a NumPy file of numbers: {error}") from error
+        raise InputError(
+            f"{choice.label} is truncated, damaged or not a NumPy file of numbers: {error}"
+        ) from error
 
 
 def read_fits(path: Path, choice: Choice) -> Stored:
@@ -73,13 +75,15 @@ def _chosen_unit(units: Any, choice: Choice) -> Any:
     """The HDU asked for, or the first whose header speaks of a sky, or else the first table or image."""
     if choice.hdu is not None:
         wanted = str(choice.hdu).strip().casefold()
-        for number, unit in enumerate(units):
+        for number, unit in enumerate(each_unit(units)):
             if wanted in (str(number), unit.name.casefold()) and _has_data(unit):
                 return unit
-        held = ", ".join(f"{number} ({unit.name})" for number, unit in enumerate(units) if _has_data(unit))
+        held = ", ".join(
+            f"{number} ({unit.name})" for number, unit in enumerate(each_unit(units)) if _has_data(unit)
+        )
         raise InputError(f"{choice.label} has no data in HDU {choice.hdu!r}; it has {held or 'none'}")
     others = []
-    for unit in filter(_has_data, units):
+    for unit in filter(_has_data, each_unit(units)):
         if any(key in unit.header for key in _HEALPIX_KEYWORDS) or _projection(unit):
             return unit
         others.append(unit)
@@ -116,7 +120,9 @@ def _from_array(stored: Array, header: dict[str, Any], choice: Choice) -> Stored
         chosen = stored[names[index]].reshape(-1)
         if numbering:
             nside = choice.nside or nside_for(chosen.size, choice.label.name)
-            return Stored(_placed([[stored[names[numbering[0]]].ravel(), chosen]], nside, float, choice), header, notes)
+            return Stored(
+                _placed([[stored[names[numbering[0]]].ravel(), chosen]], nside, float, choice), header, notes
+            )
     elif stored.ndim in (1, 2):
         rows = np.atleast_2d(stored)
         rows = rows.T if rows.shape[0] > rows.shape[1] else rows
@@ -144,14 +150,16 @@ def _from_table(unit: Any, header: dict[str, Any], choice: Choice) -> Stored:
         header = header | {"BUNIT": header[f"unit {index}"] or header.get("BUNIT")}
     stored_format = unit.columns[index or 0].format
     count = unit.header["NAXIS2"] * getattr(stored_format, "repeat", 1)
-    dtype = np.float32 if index is None or (stored_format.format in "LBIE" and _is_binary(unit)) else np.float64
+    dtype = (
+        np.float32 if index is None or (stored_format.format in "LBIE" and _is_binary(unit)) else np.float64
+    )
 
     if numbering is None:
         nside = nside or nside_for(count, choice.label.name)
         first, last = header.get("FIRSTPIX"), header.get("LASTPIX")
         stretch = isinstance(first, int) and first >= 0 and last == first + count - 1 < 12 * nside**2
         _check_size(nside, None if stretch else count, choice)
-        values = np.empty(12 * nside**2, dtype)
+        values: Array = np.empty(12 * nside**2, dtype)
         start = first if stretch and isinstance(first, int) else 0
         values[:start] = np.nan
         for (block,) in column_blocks(unit, [index or 0], choice):
@@ -173,7 +181,9 @@ def _pixel_column(unit: Any, scheme: str, choice: Choice) -> int | None:
     names = column_names(unit)
     integers = [column.format.format in ("BIJK" if _is_binary(unit) else "I") for column in unit.columns]
     for index, name in enumerate(names):
-        if _is_pixel_name(name) and (integers[index] or (index == 0 and len(names) > 1 and scheme != "IMPLICIT")):
+        if _is_pixel_name(name) and (
+            integers[index] or (index == 0 and len(names) > 1 and scheme != "IMPLICIT")
+        ):
             return index
     if scheme == "EXPLICIT":
         return 0
@@ -186,8 +196,10 @@ def _pixel_column(unit: Any, scheme: str, choice: Choice) -> int | None:
 def _nside_if_whole(unit: Any, numbering: int, count: int, choice: Choice) -> int:
     """Pixel numbers alone settle the nside only if they are all there."""
     nside = round((count / 12) ** 0.5)
-    if not count or 12 * nside**2 != count or any(
-        block.max() >= count for (block,) in column_blocks(unit, [numbering], choice)
+    if (
+        not count
+        or 12 * nside**2 != count
+        or any(block.max() >= count for (block,) in column_blocks(unit, [numbering], choice))
     ):
         raise InputError(
             f"{choice.label} lists pixel numbers but has no NSIDE keyword. "
@@ -199,12 +211,19 @@ def _nside_if_whole(unit: Any, numbering: int, count: int, choice: Choice) -> in
 def _placed(blocks: Any, nside: int, dtype: type, choice: Choice) -> Array:
     """Blocks of pixel numbers, with their values if they have any, as a map that is NaN elsewhere."""
     _check_size(nside, None, choice)
-    values, listed, count = np.full(12 * nside**2, np.nan, dtype), np.zeros(12 * nside**2, bool), 0
+    values: Array = np.full(12 * nside**2, np.nan, dtype)
+    listed, count = np.zeros(values.size, bool), 0
     for numbers, *given in blocks:
         if not np.all((numbers >= 0) & (numbers < values.size) & (numbers % 1 == 0)):
-            raise InputError(f"{choice.label} lists pixel numbers outside 0…{values.size - 1}; check its NSIDE")
+            raise InputError(
+                f"{choice.label} lists pixel numbers outside 0…{values.size - 1}; check its NSIDE"
+            )
         places = numbers.astype(np.int64)
-        values[places], listed[places], count = given[0] if given else 1, True, count + places.size * len(given)
+        values[places], listed[places], count = (
+            given[0] if given else 1,
+            True,
+            count + places.size * len(given),
+        )
     if count > np.count_nonzero(listed):
         raise InputError(
             f"{choice.label} lists some pixels more than once, so it is not a map; "
@@ -283,8 +302,14 @@ def _ordering_in(name: str) -> str | None:
 
 def _positions(names: Sequence[str]) -> list[int]:
     """Columns that say where each pixel is."""
-    return [index for index, name in enumerate(names) if _POSITION_NAME.fullmatch(_plain(name)) or _is_pixel_name(name)]
+    return [
+        index
+        for index, name in enumerate(names)
+        if _POSITION_NAME.fullmatch(_plain(name)) or _is_pixel_name(name)
+    ]
 
 
 def _counts_rows(values: Array) -> bool:
-    return values.size > 1 and values[-1] == values.size - 1 and np.array_equal(values, np.arange(values.size))
+    return (
+        values.size > 1 and values[-1] == values.size - 1 and np.array_equal(values, np.arange(values.size))
+    )

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,10 @@ from isw.harmonics.transforms.resampling import UNSEEN, reorder
 from isw.sky.checks.geometry import check_map
 from isw.sky.files.map_header import Choice, stated_frame, stated_nest
 from isw.sky.files.map_layouts import read_fits, read_numpy
-from isw.sky.frames import LETTERS, frame_name
+from isw.sky.frames import LETTERS
 from isw.sky.labels import Label
 from isw.sky.resampling import is_power_of_two
-from isw.sky.skymap import SkyMap, float_type, map_values, nside_for
+from isw.sky.skymap import SkyMap, map_values
 from isw.sky.units import unit_name
 
 
@@ -237,5 +236,3 @@ def _table_of(skymap: SkyMap) -> Any:
         OBJECT="FULLSKY",
     )
     return table
-
-

@@ -45,7 +45,7 @@ def read_healsparse(units: Any, choice: Choice) -> Stored:
     starts = coverage.data + first_pixels
     dtype = np.float32 if isinstance(sentinel, bool) else float_type(stored(0, 1).dtype)
     merged = (own // nside) ** 2
-    sums = np.zeros(12 * nside**2, dtype if merged == 1 else float)
+    sums: Array = np.zeros(12 * nside**2, dtype if merged == 1 else float)
     cover = np.zeros(sums.size, bool if merged == 1 else np.float32)
     held = np.flatnonzero(starts > 0)
     for pixel in held[np.argsort(starts[held])]:
@@ -68,7 +68,9 @@ def read_healsparse(units: Any, choice: Choice) -> Stored:
     return Stored(values, header | {"ORDERING": "NESTED"}, notes, usual_frame="equatorial")
 
 
-def _sparse_values(sparse: Any, sentinel: Any, choice: Choice) -> tuple[Callable[[int, int], Array], list[str]]:
+def _sparse_values(
+    sparse: Any, sentinel: Any, choice: Choice
+) -> tuple[Callable[[int, int], Array], list[str]]:
     """A function from a range of positions to their values, which reads an image only that far."""
     if not sparse.is_image:
         names, primary = column_names(sparse), sparse.header["PRIMARY"]
@@ -94,7 +96,8 @@ def read_multi_order(unit: Any, header: dict[str, Any], choice: Choice) -> Store
     if str(header.get("MOCDIM", "SPACE")).strip().upper() != "SPACE":
         raise InputError(f"{label} has MOCDIM = {header['MOCDIM']!r}; give a MOC of the sky alone")
     numbering = next((index for index, name in enumerate(names) if name.casefold() == "uniq"), 0)
-    wanted, notes = [numbering], []
+    wanted = [numbering]
+    notes: list[str] = []
     if len(names) > 1:
         index, notes = choice.column(names, skipped=wanted)
         wanted.append(index)
@@ -114,7 +117,13 @@ def read_multi_order(unit: Any, header: dict[str, Any], choice: Choice) -> Store
     notes.append(f"Its cells, the finest of nside {own}, were averaged over pixels of nside {nside}.")
     header = header | {"ORDERING": "NESTED", "BUNIT": header[f"unit {wanted[-1]}"]}
     if not given:
-        return Stored(_integrated(edges, np.ones(len(edges)), nside).astype(np.float32), header, notes, None, "equatorial")
+        return Stored(
+            _integrated(edges, np.ones(len(edges)), nside).astype(np.float32),
+            header,
+            notes,
+            None,
+            "equatorial",
+        )
     valid = np.isfinite(given[0]) & ~np.isclose(given[0], UNSEEN)
     edges, values = edges[valid], given[0][valid].astype(float)
     if {names[wanted[-1]].casefold(), str(header["BUNIT"]).casefold()} & {"count", "counts", "ct"}:
@@ -140,7 +149,9 @@ def _integrated(edges: Array, values: Array, nside: int) -> Array:
     first, last = -(-start // size), stop // size
     whole = np.maximum(last - first, 0)
     sums = np.zeros(12 * nside**2 + 1)
-    sums[np.repeat(first - np.cumsum(whole) + whole, whole) + np.arange(whole.sum())] = np.repeat(values, whole)
+    sums[np.repeat(first - np.cumsum(whole) + whole, whole) + np.arange(whole.sum())] = np.repeat(
+        values, whole
+    )
     head = np.minimum(first * size, stop) - start
     tail = np.where(last >= first, stop - last * size, 0)
     np.add.at(sums, start // size, values * (head / size))
@@ -159,5 +170,9 @@ def _target_nside(choice: Choice, default: int) -> int:
     nside = choice.nside or default
     if not is_power_of_two(nside):
         raise InputError(f"nside={nside} is not a power of two, as the NESTED pixels of {choice.label} need")
-    check_memory(12 * 24 * nside**2, f"reading {choice.label} at nside {nside}", f"give {choice.label.stating('nside', 1024)}")
+    check_memory(
+        12 * 24 * nside**2,
+        f"reading {choice.label} at nside {nside}",
+        f"give {choice.label.stating('nside', 1024)}",
+    )
     return nside
