@@ -66,6 +66,7 @@ def test_anything_else_is_read_or_refused(read, content):
         'sep=,\nremark,z,n\n"two\nlines",0.5,2\n#N/A,1.5,-30\n',
         "z n remark\n0.5 2 fine\n1.5 -30 to be checked\n",
         "z,n\n0.5,2\nz,n\n1.5,-30\n",
+        "bin,z,n\nnear,0.5,2\nfar,1.5,-30\nTotal,2,-28\n",
         "Größe\nZ N\n0.5 2\n1.5 -30".encode("cp1252"),
     ],
 )
@@ -82,7 +83,7 @@ def test_tables_as_people_save_them(read, content):
         ("z,n\n#DIV/0!,1\n0.2,2\n0.3,3", "line 2: '#DIV/0!'"),
         ("z n\n0.1\n0.2 2\n0.3 3", "line 2: expected 2"),
         ("0.1 1\n0.2 2 7\n0.3 3", "line 2: expected 2"),
-        ("0.1,1\n0.2,2\nTotal,3", "line 3: 'Total'"),
+        ("0.1,1\n0.2,2\nRest,3", "line 3: 'Rest'"),
         ("z,n\nabout 0.1,1\n0.2,2\n0.3,3", "line 2: 'about 0.1'"),
         ("z,n\n0.1,1,200\n0.2,2,500", "line 2: expected 2 values, found 3"),
         ("z n\n0.1 900\n0.2 2 500\n0.3 800", "line 3: expected 2 values, found 3"),

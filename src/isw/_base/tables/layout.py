@@ -193,14 +193,9 @@ def _headings(
         yield _Heading(sum(map(expected, names)), False, len(lines) - 1, names)
     for place, line in enumerate(lines):
         uncommented = not re.match(dialect.comment, line)
-        for names in _readings(line, dialect, cells):
+        for attempt, names in enumerate(_readings(line, dialect, cells)):
             known = sum(map(expected, names))
-            is_damaged_row = any(map(is_number, names)) and not known and names[:2] != ["", "0"]
-            if (
-                _fits(names, cells)
-                and not is_damaged_row
-                and (known or any(map(str.isalnum, "".join(names))))
-            ):
+            if _fits(names, cells) and (known or (attempt == 0 and _could_head(names))):
                 yield _Heading(known, uncommented, place, names)
         # A heading that the rows do not fit is kept, so that the first of them is reported.
         names = dialect.cells(line) if uncommented else []
@@ -224,6 +219,12 @@ def _readings(line: str, dialect: Dialect, cells: Sequence[Sequence[str]]) -> It
             # CLASS numbers its headings, as in 1:l 2:TT. R leaves out that of the row numbers.
             names = [re.sub(r"^\d+:", "", name) for name in names]
             yield ["", *names] if len(names) == len(cells) - 1 and _counts_rows(cells[0]) else names
+
+
+def _could_head(names: list[str]) -> bool:
+    """Unknown words can, unlike a title in one cell, a rule of dashes or a damaged row."""
+    words = [name for name in names if re.search(r"\w", name)]
+    return len(words) > min(1, len(names) - 1) and (names[:2] == ["", "0"] or not any(map(is_number, names)))
 
 
 def _counts_rows(column: Sequence[str]) -> bool:

@@ -128,7 +128,7 @@ class _Parser:
         except pyarrow.ArrowInvalid:
             return None
         # A stray quote joins rows, and a row of bare separators is not a row with gaps.
-        if '"' in text and table.num_rows < _line_count(re.sub(b"\n\n+", b"\n", raw.strip(b"\n"))) + 1:
+        if '"' in text and table.num_rows < _filled_lines(raw):
             return None
         if table[0].null_count and re.search(rf"\n[{separator} ]+\n", f"\n{text}\n"):
             return None
@@ -147,8 +147,10 @@ class _Parser:
                 )
             if row.end > row.start + 1 and self._swallows_rows(lines[row.start : row.end]):
                 raise InputError(f"{self.source}, line {where}: a quote is opened and not closed")
+            if row.cells[0].lower() in ("total", "totals", "sum"):
+                self._note(f"Line {where} holds totals, and was skipped.")
             # Files that were joined end to end repeat their heading.
-            if row.cells != heading:
+            elif row.cells != heading:
                 rows.append(row)
         return [self._numbers(rows, index, before) for index in self.indices]
 
@@ -176,32 +178,43 @@ class _Parser:
                     return plain
         name = self.layout.columns[index].name or f"column {index}"
         if grouped := next(filter(self.notation.is_grouped, cells), None):
-            note = (
+            self._note(
                 f"{name} has thousands separators: {grouped} was read as {self.notation.number(grouped):g}."
             )
-            self.notes.extend({note} - set(self.notes))
         convert = partial(self._number, sexagesimal if is_angle else self.notation.number, name)
         return np.array(
             [convert(cell, before + row.start + 1) for cell, row in zip(cells, rows, strict=True)]
         )
+
+    def _note(self, note: str) -> None:
+        self.notes.extend({note} - set(self.notes))
 
     def _number(self, convert: Callable[[str], float], name: str, cell: str, line: int) -> float:
         with suppress(ValueError):
             value = convert(cell)
             if self.bulk or np.isfinite(value):
                 return value
+        remedy = "Correct it or remove the row"
+        if is_number(cell) and re.search("[.,]", cell):
+            remedy = "Use one kind of decimal mark and no thousands separators"
         raise InputError(
-            f"{self.source}, line {line}: {cell[:40]!r} under {name} is not a number like the others. "
-            "Correct it or remove the row; use one kind of decimal mark and no thousands separators"
+            f"{self.source}, line {line}: {cell[:40]!r} under {name} is not a plain number. {remedy}"
         )
+
+
+def _filled_lines(raw: bytes) -> int:
+    ends = np.frombuffer(raw + b"\n", np.uint8) == ord("\n")
+    return int(np.count_nonzero(ends[1:] > ends[:-1]))
 
 
 def _single_spaced(raw: bytes) -> bytes:
     """One space between cells and none around them, since pyarrow takes each space for a separator."""
     codes = np.frombuffer(b"\n%b\n" % raw.replace(b"\t", b" "), np.uint8)
-    space = codes == ord(" ")
-    codes = codes[np.append(~(space[:-1] & (codes[1:] <= ord(" "))), True)]
-    return codes.tobytes().replace(b"\n ", b"\n")
+    trailing = (codes[:-1] == ord(" ")) & (codes[1:] <= ord(" "))
+    if trailing.any():
+        codes = codes.take(np.flatnonzero(~trailing))
+    leading = (codes[1:] == ord(" ")) & (codes[:-1] == ord("\n"))
+    return (codes[1:][~leading] if leading.any() else codes).tobytes()
 
 
 def arrow_numbers(batch: Any) -> list[Array]:
