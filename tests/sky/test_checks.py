@@ -123,8 +123,9 @@ def test_an_unmasked_empty_region_is_refused(nside, mean, edge):
 
 
 def test_real_counts_need_their_mask(data):
+    assert "blank. Check its mask" in observe_galaxies(data / "galaxies/2mpz_64.fits").doubts[0]
     with pytest.raises(InputError, match="empty"):
-        observe_galaxies(data / "galaxies/2mpz_64.fits")
+        observe_galaxies(isw.read_map(data / "galaxies/wise_128.fits", frame="equatorial"))
     wise = isw.read_map(data / "galaxies/wise_128.fits", frame="equatorial", missing=0)
     assert observe_galaxies(wise).sky_fraction == pytest.approx(0.83, abs=0.001)
 

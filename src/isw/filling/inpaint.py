@@ -216,7 +216,7 @@ def checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
 def grouped_by_gaps(maps: MapsLike, mask: MapLike | None, *, mask_threshold: float, check: bool) -> MapGroups:
     loaded = load_all(maps, "maps")
     like = loaded[0].skymap
-    kept, notes = kept_pixels(mask, "mask", like, mask_threshold, check=check)
+    kept, _, notes = kept_pixels(mask, "mask", like, mask_threshold, check=check)
     rows: list[Array] = []
     groups: dict[bytes, list[int]] = {}
     for skymap, label, *_ in loaded:

@@ -9,6 +9,7 @@ from isw._base.types import Array, Mask
 from isw._base.workers import slices
 from isw.harmonics.transforms import pixel_area
 from isw.sky.checks.geometry import check_blanks, check_map, check_overdensity
+from isw.sky.counts import coverage_slope, impossible_pixels
 from isw.sky.inputs import Loaded, MapLike, assumption_notes, load_one
 from isw.sky.masks import regridding_notes
 from isw.sky.observed import ObservedSky
@@ -19,6 +20,12 @@ from isw.sky.templates import TemplatesLike
 LEAST_COMPLETENESS = 0.1
 """Pixels below this share of the typical completeness are dropped: correcting them gives mostly noise."""
 FEW_RANDOMS = 10
+LARGEST_BLANK = 0.05
+MANY_IMPOSSIBLE = 0.01
+_COVERAGE_NOTES = {
+    0.0: "The counts do not fall where the mask covers part of a pixel, so they were not corrected for that.",
+    1.0: "The counts were divided by the share of each pixel that the mask leaves.",
+}
 
 
 def observe_galaxies(
@@ -51,50 +58,99 @@ def observe_galaxies(
         raise InputError(f"{field.label} has shape {field.values.shape}; give one map, not a stack")
     owned = is_private(field, galaxies)
     if completeness is None and randoms is None:
-        return field.converted("overdensity", lambda: _overdensity(field, None, owned))
+        return field.converted("overdensity", lambda: overdensity(field, owned=owned))
     selection = load_one(completeness, "completeness") if randoms is None else load_one(randoms, "randoms")
-    return replace(_overdensity(field, selection, owned), kind="overdensity")
+    return overdensity(field, selection, owned=owned)
 
 
-def _overdensity(sky: ObservedSky, given: Loaded | None, owned: bool) -> ObservedSky:
-    label, notes, selection, selection_noise = sky.label, list(sky.notes), None, 0.0
+def overdensity(sky: ObservedSky, given: Loaded | None = None, *, owned: bool = False) -> ObservedSky:
+    """Counts corrected for their selection and covered share, less the pixels that they cannot have."""
+    label, notes, depth, selection_noise = sky.label, list(sky.notes), None, 0.0
     if given is not None:
-        selection, usable, selection_noise = _selection(given, sky, notes)
+        depth, usable, selection_noise = _selection(given, sky, notes)
         sky, owned = within(sky, usable), True
-    values, observed = sky.values, sky.observed
-    if values.min() < 0:
-        if selection is not None:
-            raise InputError(
-                f"{label} has negative values, so it is an overdensity; completeness and randoms "
-                "correct counts. Give the counts, or leave the correction out"
-            )
-        if sky.check:
-            notes += check_overdensity(values, observed, label)
-        notes.append("The galaxy map has negative values, so it was taken as an overdensity.")
-        return replace(sky, notes=tuple(notes))
-
-    values = values if owned else values.copy()
-    pixels = int(np.count_nonzero(observed))
-    mean = float(values.sum(dtype=np.float64)) / pixels
-    if mean == 0:
+    is_counts = bool(sky.values.min() >= 0)
+    if not is_counts and given is not None:
+        raise InputError(
+            f"{label} has negative values, so it is an overdensity; completeness and randoms "
+            "correct counts. Give the counts, or leave the correction out"
+        )
+    if not sky.values.any():
         raise InputError(f"{label} is empty: it is zero on every observed pixel")
-    whole = _are_whole_counts(values)
+    whole, weighting = is_counts and _are_whole_counts(sky.values), sky.origins[0].noise_factor
     if sky.check:
-        notes += check_blanks(values, observed, 0, label, whole_counts=whole)
-    noise = 1 / mean
-    if selection is not None:
-        np.divide(values, selection, out=values, where=observed)
-        noise = (noise + selection_noise) * _mean_inverse(selection, observed)
-    values /= mean
-    np.subtract(values, 1, out=values, where=observed)
-    kind = "counts" if whole else "proportional to counts"
-    notes.append(f"The galaxy map was taken as {kind}, with a mean of {mean:.4g} a pixel.")
-    if not whole:
+        _check_holes(sky, is_counts, whole)
+
+    density = _over(sky.values if is_counts else sky.values + sky.observed, depth, sky.observed)
+    if sky.covered is not None:
+        slope = coverage_slope(density, sky.observed, sky.covered, counted=whole or weighting is not None)
+        notes.append(
+            _COVERAGE_NOTES.get(
+                slope,
+                f"The counts follow {slope:.0%} of each pixel's masked share, and were corrected for that.",
+            )
+        )
+        if slope:
+            share = 1 + slope * (sky.covered - 1)
+            density, depth = _over(density, share, sky.observed), share if depth is None else depth * share
+    if sky.check and (found := impossible_pixels(sky.values, density, sky.observed, depth, whole=whole)):
+        sky = _without(sky, found, notes)
+        whole = is_counts and _are_whole_counts(sky.values)
+    observed = sky.observed
+    if not is_counts:
+        notes.append("The galaxy map has negative values, so it was taken as an overdensity.")
+        values = sky.values if depth is None else np.where(observed, density - 1, 0)
+        return replace(sky, values=values, notes=tuple(notes), covered=None, kind="overdensity")
+
+    pixels = int(np.count_nonzero(observed))
+    total = float(sky.values.sum(dtype=np.float64))
+    exposure = pixels if depth is None else float(depth.sum(where=observed, dtype=np.float64))
+    values = np.divide(density, total / exposure, out=density if owned or depth is not None else None)
+    values -= 1
+    values *= observed
+    noise = (weighting or 1) * exposure / total + selection_noise
+    noise *= 1 if depth is None else _mean_inverse(depth, observed)
+    kind = "counts" if whole or weighting else "proportional to counts"
+    notes.append(f"The galaxy map was taken as {kind}, with a mean of {total / pixels:.4g} a pixel.")
+    if not (whole or weighting):
         notes.append(
             "It has no negative values, so it was divided by that mean; an overdensity must average 0."
         )
-    shot_noise = noise * pixel_area(sky.nside)
-    return replace(sky, values=values, notes=tuple(notes), shot_noise=shot_noise, whole_counts=whole)
+    return replace(
+        sky,
+        values=values,
+        notes=tuple(notes),
+        covered=None,
+        kind="overdensity",
+        shot_noise=noise * pixel_area(sky.nside),
+        whole_counts=whole or weighting is not None,
+    )
+
+
+def _over(values: Array, depth: Array | None, observed: Mask) -> Array:
+    return values if depth is None else np.divide(values, depth, out=np.zeros_like(values), where=observed)
+
+
+def _check_holes(sky: ObservedSky, is_counts: bool, whole: bool) -> None:
+    """A blank this large is no flaw of the map, but a mask that was left out or belongs to another."""
+    if not is_counts:
+        check_overdensity(sky.values, sky.observed, sky.label)
+    for blank in (0,) if is_counts else (0, -1):
+        check_blanks(sky.values, sky.observed, blank, sky.label, whole_counts=whole, most=LARGEST_BLANK)
+
+
+def _without(sky: ObservedSky, found: dict[str, Mask], notes: list[str]) -> ObservedSky:
+    counts = {kind: int(np.count_nonzero(where)) for kind, where in found.items()}
+    total, listed = sum(counts.values()), ", ".join(f"{count:,} {kind}" for kind, count in counts.items())
+    share = total / np.count_nonzero(sky.observed)
+    said = (
+        f"Masked {total:,} impossible pixel{'s' * (total > 1)} of {sky.label}, "
+        f"{share:.2%} of its sky: {listed}."
+    )
+    notes.append(said)
+    kept = within(sky, ~np.logical_or.reduce(list(found.values())))
+    doubts = (f"{said} Check its mask.",) * bool(share > MANY_IMPOSSIBLE)
+    return replace(kept, doubts=sky.doubts + doubts, impossible_pixels=total)
 
 
 def _are_whole_counts(values: Array) -> bool:
@@ -140,7 +196,7 @@ def _selection(given: Loaded, target: ObservedSky, notes: list[str]) -> tuple[Ar
     if label.name == "randoms" and per_pixel < FEW_RANDOMS:
         notes.append(f"With only {per_pixel:.2g} randoms a pixel the correction is noisy; use a lower nside.")
     poisson = label.name == "randoms" and skymap.nside >= target.nside
-    return weights, usable, 1 / per_pixel if poisson else 0.0
+    return weights, usable, (given.noise_factor or 1) / per_pixel if poisson else 0.0
 
 
 def _mean_inverse(selection: Array, observed: Mask) -> float:

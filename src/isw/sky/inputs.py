@@ -27,6 +27,7 @@ class Loaded(NamedTuple):
     owned: bool
     """Whether the values belong to no caller, and so may be overwritten."""
     bare: bool = False
+    noise_factor: float | None = None
 
 
 def option_for(name: str) -> str:
@@ -53,7 +54,7 @@ def load(given: Any, name: str) -> Loaded:
         skymap = given.read()
         return Loaded(skymap, Label(name, given.option, skymap.source, skymap.nested_source), owned=True)
     if isinstance(given, Catalogue):
-        given = given.counts
+        return load(given.counts, name)._replace(noise_factor=given.noise_factor)
     if isinstance(given, SkyMap):
         return Loaded(given, Label(name, option, given.source, given.nested_source), owned=False)
     if isinstance(given, ObservedSky):

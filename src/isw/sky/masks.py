@@ -51,24 +51,25 @@ def extinction_mask(ebv: MapLike, *, limit: float = 0.05, coefficient: float = 0
 
 def kept_pixels(
     mask: MapLike | None, name: str, target: SkyMap | SkyView, threshold: float, *, check: bool
-) -> tuple[Mask, list[str]]:
-    """The pixels of `target` that `mask` keeps, and notes on how they were found."""
+) -> tuple[Mask, Array | None, list[str]]:
+    """The pixels of `target` that `mask` keeps, their covered shares unless all are whole, and notes."""
     threshold = real_number("mask_threshold", threshold, least=2 * ROUNDING, most=1)
     if mask is None:
-        return np.ones(12 * target.nside**2, bool), []
+        return np.ones(12 * target.nside**2, bool), None, []
     weights, frame, label, notes = _checked_weights(mask, name, target, check=check)
     regridded = regridding_notes(label, nside_of(weights), frame, target.nside, target.frame)
     notes += regridded
     if weights.dtype != bool or regridded:
         notes.append(f"Pixels where {name} is {threshold:g} or more were kept.")
-    kept = resample(weights, frame, target.nside, target.frame)
-    kept = kept if kept.dtype == bool else kept >= threshold - ROUNDING
+    share = resample(weights, frame, target.nside, target.frame)
+    kept = share if share.dtype == bool else share >= threshold - ROUNDING
     if not kept.any():
         raise InputError(
             f"{label} is empty: it keeps no pixel at nside {target.nside} with mask_threshold={threshold:g} "
             "(--mask-threshold). A mask is 1 where the sky is observed"
         )
-    return kept, notes
+    partial = share.dtype != bool and np.any(kept & (share < 1 - ROUNDING))
+    return kept, np.minimum(share, 1, dtype=np.float32) if partial else None, notes
 
 
 def regridding_notes(label: Label, nside: int, frame: str, target_nside: int, target_frame: str) -> list[str]:

@@ -102,6 +102,8 @@ class Origin(NamedTuple):
     unit: str | None
     bare: bool
     check: bool
+    noise_factor: float | None
+    """For a catalogue, Σw² / Σw of its weights."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -139,7 +141,10 @@ class ObservedSky(SkyView):
     kind: str = "field"
     shot_noise: float | None = None
     whole_counts: bool = False
+    impossible_pixels: int = 0
     origins: tuple[Origin, ...] = ()
+    covered: Array | None = None
+    """The share of each pixel that the mask leaves, unless all that are kept are whole."""
     disposable: bool = False
     """Whether the values are a private copy, which the call that made it may convert in place."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)

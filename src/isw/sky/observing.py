@@ -143,9 +143,9 @@ def _masked(
 ) -> ObservedSky:
     loaded = load_all(maps, name)
     like = loaded[0].skymap
-    kept, mask_notes = kept_pixels(mask, mask_name, like, threshold, check=check)
+    kept, covered, mask_notes = kept_pixels(mask, mask_name, like, threshold, check=check)
     observed, notes, origins, start = kept, [], [], 0
-    for skymap, label, _, bare in loaded:
+    for skymap, label, _, bare, noise_factor in loaded:
         notes += assumption_notes(skymap, label)
         if check and skymap.check:
             notes += check_map(skymap.values, skymap.frame, label, kept)
@@ -155,7 +155,8 @@ def _masked(
                 observed = observed & ~np.isnan(row)
         if not observed.any():
             raise InputError(f"{label} is empty: it is NaN or UNSEEN on every pixel that is not masked")
-        origins.append(Origin(label, slice(start, start + len(rows)), skymap.unit, bare, skymap.check))
+        place = slice(start, start + len(rows))
+        origins.append(Origin(label, place, skymap.unit, bare, skymap.check, noise_factor))
         start += len(rows)
     values, owned = _selected(loaded, observed, stack=is_list_of_maps(maps))
     given = [each for each in (maps if is_list_of_maps(maps) else []) if isinstance(each, ObservedSky)]  # type: ignore[union-attr]
@@ -171,6 +172,7 @@ def _masked(
         notes=(*notes, *mask_notes),
         doubts=tuple(doubt for each in given for doubt in each.doubts),
         origins=tuple(origins),
+        covered=covered,
         disposable=owned,
     )
     if any(not sky.sees_like(each) and each.templates for each in given):
@@ -185,12 +187,15 @@ def _narrowed(
         sky = sky.derived("unchecked", lambda: replace(sky, check=False).sharing(sky))
     if mask is None:
         return sky
-    kept, notes = kept_pixels(mask, mask_name, sky, threshold, check=check)
+    kept, covered, notes = kept_pixels(mask, mask_name, sky, threshold, check=check)
     if not (kept & sky.observed).any():
         raise InputError(f"{mask_name} keeps none of the pixels on which {sky.label} was observed")
-    if not (sky.observed & ~kept).any():
+    if covered is None and not (sky.observed & ~kept).any():
         return sky
-    return within(replace(sky, notes=(*sky.notes, *notes)), kept)
+    shares = [each for each in (sky.covered, covered) if each is not None]
+    return within(
+        replace(sky, notes=(*sky.notes, *notes), covered=np.min(shares, 0) if shares else None), kept
+    )
 
 
 def within(sky: ObservedSky, kept: Mask) -> ObservedSky:
@@ -219,7 +224,7 @@ def _selected(loaded: list[Loaded], observed: Mask, *, stack: bool) -> tuple[Arr
 
 def _in_microkelvin(sky: ObservedSky, owned: bool) -> ObservedSky:
     values, notes, scales = np.atleast_2d(sky.values), list(sky.notes), []
-    for label, rows, stated, bare, checkable in sky.origins:
+    for label, rows, stated, bare, checkable, _ in sky.origins:
         check = sky.check and checkable
         if check:
             notes += check_blanks(values[rows][0], sky.observed, 0, label)
@@ -231,7 +236,7 @@ def _in_microkelvin(sky: ObservedSky, owned: bool) -> ObservedSky:
         notes += note
     if any(scale != 1 for scale in scales):
         values = np.multiply(values, np.array(scales, values.dtype)[:, None], out=values if owned else None)
-    return replace(sky, values=values.reshape(sky.values.shape), unit="µK", notes=tuple(notes))
+    return replace(sky, values=values.reshape(sky.values.shape), unit="µK", covered=None, notes=tuple(notes))
 
 
 def _less_kinetic_quadrupole(sky: ObservedSky, frequency_ghz: float | None, owned: bool) -> ObservedSky:

@@ -43,11 +43,17 @@ def has_plane(kept: Mask, frame: str) -> bool:
 
 
 def check_blanks(
-    values: Array, observed: Mask, blank: float, label: Label, *, whole_counts: bool = False
+    values: Array,
+    observed: Mask,
+    blank: float,
+    label: Label,
+    *,
+    whole_counts: bool = False,
+    most: float = LARGE_BLANK,
 ) -> list[str]:
     """Refuse a map with a large unmasked region that holds only `blank`, and note a small one."""
     share = blank_share(values, observed, blank, whole_counts=whole_counts)
-    if share >= LARGE_BLANK:
+    if share >= most:
         raise InputError(
             f"{label} is empty (exactly {blank:g}) over at least {share:.0%} of the unmasked sky, which "
             f"would be read as signal. Mask that region or, if every such pixel is unobserved, give "
@@ -57,7 +63,7 @@ def check_blanks(
     return [note] if share else []
 
 
-def check_overdensity(values: Array, observed: Mask, label: Label) -> list[str]:
+def check_overdensity(values: Array, observed: Mask, label: Label) -> None:
     """Refuse counts that only seem an overdensity because a placeholder such as −999 is negative."""
     lowest = float(values.min())
     lone = lowest.is_integer() and np.count_nonzero(values < 0) == np.count_nonzero(values == lowest)
@@ -66,7 +72,6 @@ def check_overdensity(values: Array, observed: Mask, label: Label) -> list[str]:
             f"the only negative value in {label} is {lowest:g}, which looks like a placeholder among counts. "
             f"Give {label.stating('missing', int(lowest))}. {label.overruling()}"
         )
-    return [note for blank in (0, -1) for note in check_blanks(values, observed, blank, label)]
 
 
 def _check_ordering(values: Array, label: Label) -> None:

@@ -29,13 +29,24 @@ def blank_share(values: Array, observed: Mask, blank: float, *, whole_counts: bo
     while cells >= 12:
         tally, area = (part.reshape(cells, -1).sum(axis=1) for part in (tally, area))
         judged = area >= max(1, area.max() / 2)
-        found = tally[judged]
-        if found.any() and np.median(found[found > 0]) >= LEAST_TALLY:
-            # Clustering empties a few cells too, but it leaves more of them nearly empty.
-            empty, nearly = np.count_nonzero(found == 0), np.count_nonzero((found > 0) & (found <= 2))
-            return float(area[judged][found == 0].sum() / total) if empty > 2 * nearly + 3 else 0.0
+        if (found := are_blank(tally[judged])) is not None:
+            return float(area[judged][tally[judged] == 0].sum() / total) if found else 0.0
         cells //= 4
     return 0.0
+
+
+def are_blank(tallies: Array, *, lone: bool = False) -> bool | None:
+    """Whether the empty cells among these are unobserved, or None if the cells hold too little to tell.
+
+    With `lone`, a few suffice where the other cells are all far from empty.
+    """
+    held = tallies[tallies > 0]
+    if not held.size or (typical := np.median(held)) < LEAST_TALLY:
+        return None
+    # Clustering empties a few cells too, but it leaves more of them nearly empty.
+    empty, nearly = tallies.size - held.size, np.count_nonzero(held <= 2)
+    stands_apart = lone and typical > 1.5 * LEAST_TALLY and np.count_nonzero(held <= typical / 3) < 2 * empty
+    return bool(empty > 2 * nearly + 3 or stands_apart)
 
 
 @lru_cache(maxsize=8)
