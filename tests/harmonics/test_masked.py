@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from isw._base import workers as scheduler
 from isw._core.masked import Job, Plan
 from isw.harmonics.masked import operator as masked_operator
-from isw.harmonics.masked.dipoles import DipoleFit
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.masked.operator import PLANS_KEPT, MaskedOperator
 from isw.harmonics.modes import mode_count, with_lmax
 from isw.harmonics.transforms import analyse, synthesise
@@ -135,10 +135,22 @@ def test_dipole_fit_equals_least_squares_on_pixels(lmax):
     basis = np.c_[np.ones(mask.size), vectors]
     sky = np.random.default_rng(0).standard_normal(mask.size) + basis @ [5, -3, 2, 7]
     offset = basis @ np.linalg.lstsq(basis[mask], sky[mask])[0]
-    data = analyse(sky * mask, lmax)
-    fitted = DipoleFit.of_mask_modes(MaskedOperator.of_mask(mask, lmax).mask_modes, lmax).remove(data)
+    data = analyse(sky[None] * mask, lmax)
+    (fitted,), (data,) = Footprint(mask, lmax).remove_fit(data), data
     np.testing.assert_allclose(synthesise(fitted, 8), offset, atol=1e-12)
     np.testing.assert_allclose(data, analyse((sky - offset) * mask, lmax), atol=1e-11)
+
+
+@pytest.mark.parametrize("dipole", [False, True])
+def test_a_weighted_footprint_equals_weighted_least_squares_on_pixels(dipole):
+    mask, rng = ragged_mask(8), np.random.default_rng(1)
+    sky, template, weights = rng.random((3, mask.size)) * mask
+    basis = np.vstack([synthesise(np.eye(4), 8)[: 4 * dipole], template])
+    rest = sky - np.linalg.solve(basis * weights @ basis.T, basis * weights @ sky) @ basis
+    footprint = Footprint(mask, 12, templates=[template], weights=weights, dipole=dipole)
+    np.testing.assert_allclose(footprint.analyse(sky[None], 12)[0], analyse(rest * weights, 12), atol=1e-12)
+    removed = analyse(np.array(list(footprint.removed_maps())), 12)
+    np.testing.assert_allclose(removed, footprint.projected_mask.removed, atol=1e-12)
 
 
 GOOD = np.zeros((2, 25))

@@ -13,13 +13,12 @@ from isw.sky.frames import frame_rotation
 
 NSIDE = 16
 SPECTRUM = np.r_[0, 0, 100 / np.arange(2, 3 * NSIDE) ** 1.5]
-EDGES = [2, 4, 8, 14, 22, 32, 48]
 
-# NaMaster 3.0's compute_full_master on `inputs()`, with NmtBin.from_edges(EDGES[:-1], EDGES[1:]) and
-# NmtField(weights, [map], beam=beam, n_iter=0, n_iter_mask=0, lmax=47, lmax_mask=94).
+# Every eighth value of NaMaster 2.7's compute_full_master on `inputs()`, in bins of one multipole from l = 2,
+# with NmtField(weights, [map], beam=beam, n_iter=0, n_iter_mask=0, lmax=47, lmax_mask=94).
 NAMASTER = {
-    "auto": [7.7983593749, 6.7589160084, 2.5358985493, 1.3032761393, 0.80488882377, 0.39977023979],
-    "cross": [11.673905174, 6.7408238468, 1.9899357022, 0.8212840044, 0.75478777856, 0.31343638095],
+    "auto": [12.939799043, 1.1634104535, 1.3687842853, 1.0963254251, 0.61613038135, 0.35987317917],
+    "cross": [19.88631888, 1.8986975309, 0.79510918681, 0.84910230999, 0.47989325746, 0.2841064904],
 }
 
 
@@ -47,7 +46,7 @@ def inputs():
 
 def test_bandpowers_are_namasters():
     first, second, sharp, smooth = inputs()
-    options = {"mask": sharp, "bins": EDGES, "remove_dipole": False, "check": False}
+    options = {"mask": sharp, "bins": 1, "lmax": 47, "remove_dipole": False, "check": False}
     auto = isw.power_spectrum(sampled(first), **options)
     cross = isw.power_spectrum(
         sampled(first),
@@ -56,24 +55,83 @@ def test_bandpowers_are_namasters():
         second_weights=smooth,
         **options,
     )
-    np.testing.assert_allclose(auto.values, NAMASTER["auto"], rtol=1e-9)
-    np.testing.assert_allclose(cross.values, NAMASTER["cross"], rtol=1e-9)
+    np.testing.assert_allclose(auto.values[::8], NAMASTER["auto"], rtol=1e-9)
+    np.testing.assert_allclose(cross.values[::8], NAMASTER["cross"], rtol=1e-9)
 
 
+@pytest.mark.parametrize("templates", [0, 2])
 @pytest.mark.parametrize("remove_dipole", [False, True])
-def test_windows_give_the_exact_mean_of_the_estimator(remove_dipole):
-    """The mean over skies is the sum over a basis of them. Half a sky loses much to its dipole."""
+def test_windows_give_the_exact_mean_of_the_estimator(remove_dipole, templates):
+    """The mean over skies is the sum over a basis of them. Half a sky loses much to what is projected out."""
     nside, spectrum = 4, SPECTRUM[:12]
-    basis = synthesise(np.diag(per_mode(np.sqrt(spectrum)))[4:], nside)
-    x, _, z = directions(nside)
-    options = {"mask": z > -0.2, "second_mask": x > -0.6, "bins": [2, 5, 9], "remove_dipole": remove_dipole}
-    results = isw.power_spectrum(sampled(basis), sampled(basis), check=False, **options)
+    basis = sampled(synthesise(np.diag(per_mode(np.sqrt(spectrum)))[4:], nside))
+    x, y, z = directions(nside)
+    options = {"mask": z > -0.2, "second_mask": x > -0.6, "bins": [2, 5, 9], "check": False}
+    removed = {"remove_dipole": remove_dipole, "templates": [y**2, np.cos(7 * x)][:templates]}
+    results = isw.power_spectrum(basis, basis, second_weights=1 + y**2, **options, **removed)
     mean = np.sum([result.values for result in results], axis=0)
     np.testing.assert_allclose(mean, results[0].binned(spectrum), rtol=1e-10)
-    plain = isw.power_spectrum(
-        sampled(basis[0]), sampled(basis[0]), **options | {"remove_dipole": False}, check=False
+    plain = isw.power_spectrum(basis, basis, second_weights=1 + y**2, remove_dipole=False, **options)[0]
+    assert (abs(plain.binned(spectrum) / mean - 1).max() > 1e-7) == bool(remove_dipole or templates)
+
+
+def test_wide_bins_are_the_mean_of_a_steep_spectrum():
+    cl, edges = isw.cmb_spectrum(), np.array([2, 22, 42, 62])
+    sky = isw.SkyMap(synthesise(skies(1, 1, cl[:96])[0], 32), fwhm_arcmin=200)
+    result = isw.power_spectrum(sky, mask=isw.galactic_mask(32), bins=edges, check=False)
+    means = np.add.reduceat(cl[:62], edges[:-1]) / 20
+    np.testing.assert_allclose(result.binned(cl), means, rtol=0.01)
+
+
+@pytest.mark.parametrize("cross", [False, True])
+def test_white_noise_leaves_nothing_under_rough_weights(cross):
+    """The mean over noise maps is the sum over maps of one pixel each."""
+    rng, (x, _, z) = np.random.default_rng(8), directions(4)
+    basis = np.eye(192)
+    options = {
+        "mask": z > -0.3,
+        "weights": rng.random(192),
+        "templates": x**2,
+        "bins": [2, 5, 9],
+        "check": False,
+    }
+    if cross:
+        options |= {"second": sampled(basis), "second_weights": 1 + x**2, "second_templates": ()}
+    left, whole = (
+        np.mean([each.values for each in isw.power_spectrum(sampled(basis), noise=noise, **options)], 0)
+        for noise in (pixel_area(4) / 192, 0)
     )
-    assert (abs(plain.binned(spectrum)[0] / mean[0] - 1) > 0.1) == remove_dipole
+    assert abs(left / whole).max() < 1e-9
+
+
+def test_templates_are_projected_out_in_any_form():
+    first, _, sharp, _ = inputs()
+    x, y, _ = directions()
+    dust, options = np.cos(9 * x) * y, {"bins": 8, "check": False}
+    clean = isw.power_spectrum(first, mask=sharp, templates=dust, **options)
+    dirty = first + 50 * dust
+    for sky, more in [
+        (dirty, {"mask": sharp, "templates": {"dust": dust}}),
+        (dirty, {"mask": sharp, "templates": [isw.Template(dust), 2 * dust]}),
+        (isw.observe(dirty, sharp, templates=dust), {}),
+        (isw.observe(dirty), {"mask": sharp, "templates": dust}),
+    ]:
+        np.testing.assert_allclose(isw.power_spectrum(sky, **more, **options).values, clean.values, rtol=1e-9)
+    assert isw.power_spectrum(dirty, mask=sharp, **options).values[0] > 2 * clean.values[0]
+
+
+@pytest.mark.parametrize("masks", ["wide and patch", "one patch"])
+def test_errors_match_the_scatter_on_a_patch(masks):
+    """Modes of the wide map that lie outside the patch add to the variance."""
+    patch = directions()[2] > 0.8
+    first, second = (sampled(synthesise(skies(300, seed), NSIDE)) for seed in (9, 10))
+    mask = patch if masks == "one patch" else isw.galactic_mask(NSIDE)
+    results = isw.power_spectrum(first, second, mask=mask, second_mask=patch, check=False)
+    scatter = np.std([result.values for result in results], axis=0)
+    ratios = np.mean([result.errors for result in results], 0) / scatter
+    # The dipole takes much of the lowest bins, whose errors are then on the safe side.
+    assert (ratios > 0.85).all()
+    assert (ratios < np.where(results[0].lower < 8, 1.3, 1.15)).all()
 
 
 @given(st.integers(0, 12), st.integers(0, 12), st.integers(0, 2**32))

@@ -6,6 +6,7 @@ import numpy as np
 
 from isw._core.cpu import path_index
 
+from libc.math cimport M_PI, M_SQRT1_2, M_SQRT2, sqrt
 from libc.stdint cimport int64_t
 
 cdef extern from "masked.h" nogil:
@@ -151,3 +152,49 @@ cdef class Job:
         cdef void *scratch = aligned(memory)
         with nogil:
             self.plan.kernels.run(&self.job, thread % self.threads, min(end, self.tasks), scratch)
+
+
+cdef void scaled_row(const double *modes, Py_ssize_t ell, double scale, double *row) noexcept nogil:
+    """√2 a_lm of one multipole, as pairs of real and imaginary parts from m = 0."""
+    cdef Py_ssize_t at
+    row[0], row[1] = M_SQRT2 * scale * modes[ell * ell], 0
+    for at in range(1, 2 * ell + 1):
+        row[at + 1] = scale * modes[ell * ell + at]
+
+
+def times_low_modes(const double[::1] modes not None, double[:, ::1] out not None):
+    """Write a field's products with the four real modes of l <= 1. `modes` go one multipole further.
+
+    These are the recurrences of cos θ Y_lm and sin θ exp(±iφ) Y_lm.
+    """
+    cdef Py_ssize_t lmax = math.isqrt(out.shape[1]) - 1, ell, m, at
+    if out.shape[0] != 4 or out.shape[1] != (lmax + 1) ** 2 or modes.shape[0] < (lmax + 2) ** 2:
+        raise ValueError("the products do not match the modes")
+    cdef double[::1] below = np.zeros(2 * lmax + 4), above = np.zeros(2 * lmax + 4)
+    cdef double[::1] roots = np.sqrt(np.arange(-1.0, 2 * lmax + 3).clip(0))
+    cdef const double *r = &roots[1]
+    cdef double monopole = sqrt(0.25 / M_PI), norm = sqrt(0.75 / M_PI), down, up
+    cdef double[2] same, lowered, raised
+    with nogil:
+        for at in range(out.shape[1]):
+            out[0, at] = monopole * modes[at]
+        for ell in range(lmax + 1):
+            if ell:
+                scaled_row(&modes[0], ell - 1, norm / sqrt(4.0 * ell * ell - 1), &below[0])
+            scaled_row(&modes[0], ell + 1, norm / sqrt(4.0 * (ell + 1) * (ell + 1) - 1), &above[0])
+            out[1, ell * ell] = M_SQRT1_2 * (ell * below[0] + (ell + 1) * above[0])
+            down, up = r[ell] * r[ell - 1], r[ell + 1] * r[ell + 2]
+            out[2, ell * ell] = M_SQRT1_2 * (up * above[2] - down * below[2])
+            out[3, ell * ell] = M_SQRT1_2 * (up * above[3] - down * below[3])
+            for m in range(1, ell + 1):
+                for at in range(2):
+                    same[at] = (r[ell + m] * r[ell - m] * below[2 * m + at]
+                                + r[ell + m + 1] * r[ell - m + 1] * above[2 * m + at])
+                    lowered[at] = (r[ell - m] * r[ell - m - 1] * below[2 * m + 2 + at]
+                                   - r[ell + m + 1] * r[ell + m + 2] * above[2 * m + 2 + at])
+                    raised[at] = (r[ell - m + 1] * r[ell - m + 2] * above[2 * m - 2 + at]
+                                  - r[ell + m] * r[ell + m - 1] * below[2 * m - 2 + at])
+                at = ell * ell + 2 * m - 1
+                out[1, at], out[1, at + 1] = same[0], same[1]
+                out[2, at], out[2, at + 1] = -0.5 * (raised[0] + lowered[0]), -0.5 * (raised[1] + lowered[1])
+                out[3, at], out[3, at + 1] = 0.5 * (raised[1] - lowered[1]), 0.5 * (lowered[0] - raised[0])

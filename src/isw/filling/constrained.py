@@ -16,7 +16,6 @@ from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
 from isw._base.workers import share_skies, worker_count
 from isw.filling.inpaint import SECONDS_PER_PIXEL, checked_dtype
 from isw.filling.wiener import WienerSolver, white_level
-from isw.harmonics.masked.dipoles import DipoleFit
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import multiplicity, per_mode
 from isw.harmonics.transforms import analyse, pixel_area, synthesise
@@ -205,9 +204,8 @@ class Gaps:
             raise InputError(f"cl is zero up to lmax={lmax}; give the spectrum of this map")
         area, footprint = pixel_area(sky.nside), Footprint(sky.observed, lmax, workers=workers)
         operator, own = footprint.operator(lmax), noise**2 * area
-        # In double precision, so that a large monopole or dipole leaves no trace.
-        data = analyse(np.atleast_2d(sky.values), lmax, workers, dtype=float)
-        fitted = DipoleFit.of_mask_modes(operator.mask_modes, lmax).remove(data)
+        data = footprint.harmonics(np.atleast_2d(sky.values), lmax, workers)
+        fitted = footprint.remove_fit(data)
         if check:
             names = ["the map"] if len(data) == 1 else [f"map {index + 1}" for index in range(len(data))]
             check_cmb_power(

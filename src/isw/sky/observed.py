@@ -61,19 +61,35 @@ class SkyView:
         return beam * pixel_window(self.nside, lmax) if self.pixel_window else beam
 
     def footprint(
-        self, lmax: int, *, frame: str | None = None, name: str = "the map", workers: int = 1
+        self,
+        lmax: int,
+        *,
+        frame: str | None = None,
+        name: str = "the map",
+        weights: Array | None = None,
+        dipole: bool = True,
+        workers: int = 1,
     ) -> Footprint:
-        """Its mask, less the monopole, dipole and templates, in harmonics that are turned to `frame`."""
+        """Its mask, less the monopole, dipole and templates, in harmonics that are turned to `frame`.
+
+        It is kept for later calls, unless it has `weights` or leaves the monopole and dipole in.
+        """
         frame = frame or self.frame
-        if (lmax, frame) not in self._footprints:
-            pixels, fewest = np.count_nonzero(self.observed), FEWEST_PIXELS + len(self.templates)
-            if pixels < fewest:
+        kept = self._footprints if weights is None and dipole else {}
+        if (lmax, frame) not in kept:
+            pixels = np.count_nonzero(self.observed if weights is None else weights)
+            if pixels < (fewest := FEWEST_PIXELS + len(self.templates)):
                 raise InputError(f"{name} has only {pixels} observed pixels; it needs {fewest} or more")
-            rotation = None if frame == self.frame else frame_rotation(self.frame, frame)
-            self._footprints[lmax, frame] = Footprint(
-                self.observed, lmax, templates=self.template_maps, rotation=rotation, workers=workers
+            kept[lmax, frame] = Footprint(
+                self.observed,
+                lmax,
+                templates=self.template_maps,
+                weights=None if weights is None else weights.astype(float),
+                dipole=dipole,
+                rotation=None if frame == self.frame else frame_rotation(self.frame, frame),
+                workers=workers,
             )
-        return self._footprints[lmax, frame]
+        return kept[lmax, frame]
 
     def without_template(self, footprint: Footprint, name: str) -> Footprint:
         """One of its footprints, with the template of this name left in if it has one."""

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
+from isw._base.arguments import numbers, resolved_lmax, whole_number
+from isw._base.errors import InputError
+from isw._base.limits import MAX_LMAX
 from isw._base.types import Array, Spectrum
 from isw.harmonics.bands import Band
 from isw.harmonics.masked.coupling import Coupling
@@ -63,11 +66,31 @@ class Binning(NamedTuple):
     response: Array
 
 
-def multipole_edges(band: Band, narrowest: int) -> Array:
+def requested_bins(bins: Any, lmin: int, lmax: int | None, nside: int) -> tuple[Band, Array | None]:
+    """The multipoles, and the edges of their bins unless those are left to depend on the masks."""
+    if np.ndim(bins):
+        edges = numbers("bins", bins)
+        if edges.dtype.kind == "f" or edges.ndim > 1 or len(edges) < 2 or (edges[1:] <= edges[:-1]).any():
+            raise InputError(
+                "bins is not a rising list of whole numbers; give each bin's first l, then lmax + 1"
+            )
+        if (lmin, lmax) != (2, None):
+            raise InputError("the edges in bins replace lmin and lmax; give only one of the two forms")
+        lmin, lmax = int(edges[0]), int(edges[-1]) - 1
+    top = resolved_lmax(min(2 * nside, MAX_LMAX) if lmax is None else lmax, nside, most=3 * nside - 1)
+    band = Band(whole_number("lmin", lmin, least=2, most=top), top)
+    if bins is None or np.ndim(bins):
+        return band, None if bins is None else edges.astype(int)
+    # What is left over joins the last bin.
+    width = whole_number("bins", bins, least=1, most=band.lmax + 1 - band.lmin)
+    return band, np.append(np.arange(band.lmin, band.lmax + 2 - width, width), band.lmax + 1)
+
+
+def multipole_edges(band: Band, narrowest: int, growth: float = BIN_GROWTH) -> Array:
     """Bins that widen with l. The last edge is lmax + 1."""
     edges = [band.lmin]
     while True:
-        width = max(narrowest, round((BIN_GROWTH - 1) * edges[-1]))
+        width = max(narrowest, round((growth - 1) * edges[-1]))
         if edges[-1] + width + max(narrowest, width // 2) > band.lmax + 1:
             return np.array([*edges, band.lmax + 1])
         edges.append(edges[-1] + width)

@@ -1,34 +1,36 @@
 """`isw.power_spectrum`: auto and cross spectra of masked maps, corrected for the masks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from isw._base.arguments import numbers, real_number, resolved_lmax, whole_number
+from isw._base.arguments import numbers, real_number, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_LMAX, MAX_SIMULATIONS
+from isw._base.limits import MAX_SIMULATIONS, check_memory
 from isw._base.results import Result
 from isw._base.streams import root_seed
-from isw._base.types import Array, Seed
+from isw._base.types import Array, Seed, Spectrum
 from isw._base.workers import worker_count
 from isw.harmonics.bands import Band
-from isw.harmonics.masked.coupling import Coupling
-from isw.harmonics.modes import cross_power, lmax_of, with_length
+from isw.harmonics.masked.coupling import separable_width
+from isw.harmonics.modes import mode_count, with_length
 from isw.sky.files.catalogue import Catalogue
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_field
-from isw.sky.templates import template_on
-from isw.spectra.binnings import master, membership, multipole_edges
-from isw.spectra.errors import common_power, gaussian_covariance, simulated_covariance, smoothed
-from isw.spectra.weighted_maps import WeightedMaps, weighted_maps
+from isw.sky.templates import TemplatesLike, read_once, template_on
+from isw.spectra.binnings import master, membership, multipole_edges, requested_bins
+from isw.spectra.map_pairs import MapPair, MaskedMaps
 from isw.tracers.tracer import Tracer
 
 FAINTEST_WINDOW = 1e-8
 LEAKING_MULTIPOLES = 768
 """How far above lmax the spectrum is also solved for. Small holes in a mask carry power down that far."""
+FLAT_SPAN = 0.1
+"""The spectrum is taken as flat over this much of ln l, and over twice as much of the beams' logarithm."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,15 @@ class PowerSpectrum(Result):
         return with_length(spectrum, length) @ self.windows.T
 
 
+@overload
 def power_spectrum(
+    first: MapLike | Tracer, second: MapLike | Tracer | None = None, **options: Any
+) -> PowerSpectrum: ...
+@overload
+def power_spectrum(
+    first: MapsLike | Tracer, second: MapsLike | Tracer | None = None, **options: Any
+) -> list[PowerSpectrum]: ...
+def power_spectrum(  # type: ignore[misc]
     first: MapsLike | Tracer,
     second: MapsLike | Tracer | None = None,
     *,
@@ -81,6 +91,8 @@ def power_spectrum(
     second_mask: MapLike | None = None,
     weights: MapLike | None = None,
     second_weights: MapLike | None = None,
+    templates: TemplatesLike = (),
+    second_templates: TemplatesLike = None,
     lmin: int = 2,
     lmax: int | None = None,
     bins: int | ArrayLike | None = None,
@@ -91,18 +103,20 @@ def power_spectrum(
     check: bool = True,
     rng: Seed = None,
     workers: int | None = None,
-) -> Any:
+) -> PowerSpectrum | list[PowerSpectrum]:
     """The binned spectrum of one masked map, or of two, by the MASTER method (Hivon et al. 2002).
 
     Parameters
     ----------
-    first, second : SkyMap, path, array or Tracer
+    first, second : SkyMap, ObservedSky, path, array or Tracer
         Any fields, in their own units, at any nside and in any frame. Either may be a stack. A `Tracer`
         or a `Catalogue` is turned from counts into an overdensity; other maps are taken as they are.
     mask, second_mask : map, optional
         1 where observed. `mask` serves both maps unless `second_mask` is given.
     weights, second_weights : map, optional
         Weights of the observed pixels, such as an apodised mask. `weights` likewise serves both.
+    templates, second_templates : maps, or a mapping of names to maps
+        Contaminants to project out, likewise. The windows allow for the power that they take.
     lmin, lmax : int
         `lmax` defaults to 2 nside, and can be up to 3 nside − 1.
     bins : int or array, optional
@@ -123,23 +137,34 @@ def power_spectrum(
     -------
     PowerSpectrum
         A list of them for a stack.
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> isw.power_spectrum(sky.cmb, mask=sky.cmb_mask, bins=5).ell
+    array([ 4.,  9., 14.])
     """
     threads, auto = worker_count(workers), second is None
     count = whole_number("simulations", simulations, least=0, most=MAX_SIMULATIONS)
     seed = root_seed(rng) if count else None
-    if auto and (second_mask is not None or second_weights is not None):
-        raise InputError("second_mask and second_weights belong to a second map; give it, or leave them out")
-    masking: dict[str, Any] = {"mask_threshold": mask_threshold, "check": check}
-    skies = [_prepared(first, mask, "first", **masking)]
+    if auto and any(each is not None for each in (second_mask, second_weights, second_templates)):
+        raise InputError(
+            "second_mask, second_weights and second_templates belong to a second map; give that too"
+        )
+    options: dict[str, Any] = {"mask_threshold": mask_threshold, "check": check}
+    templates = read_once(templates)
+    skies = [_observed(first, mask, "first", templates=templates, **options)]
     if not auto:
-        skies.append(_prepared(second, mask if second_mask is None else second_mask, "second", **masking))
+        options["templates"] = templates if second_templates is None else second_templates
+        skies.append(_observed(second, mask if second_mask is None else second_mask, "second", **options))
     heights = [len(np.atleast_2d(sky.values)) for sky in skies]
     if 1 < min(heights) < max(heights):
         raise InputError(f"first has {heights[0]} maps and second {heights[1]}; give as many of each, or one")
     level = _noise_level(noise, first if auto else None, skies[0])
 
     nside = min(sky.nside for sky in skies)
-    band, edges = _requested_bins(bins, lmin, lmax, nside)
+    band, edges = requested_bins(bins, lmin, lmax, nside)
     top = min(band.lmax + LEAKING_MULTIPOLES, 3 * nside - 1)
     window = skies[0].window(top) * skies[-1].window(top)
     if window[band.lmax] < FAINTEST_WINDOW:
@@ -147,111 +172,128 @@ def power_spectrum(
             f"the beam leaves nothing at lmax={band.lmax}; use lmax < {np.argmax(window < FAINTEST_WINDOW)}"
         )
 
-    sides: list[WeightedMaps] = []
-    options: dict[str, Any] = {"lmax": top, "frame": skies[0].frame, "remove_dipole": remove_dipole}
-    given = weights, weights if second_weights is None else second_weights
-    for sky, weight, name in zip(skies, given, ("first", "second"), strict=False):
-        on_pixels = None if weight is None else template_on(weight, sky, name="weights", check=check)[0]
-        sides.append(
-            weighted_maps(sky, on_pixels, name, workers=threads, like=next(iter(sides), None), **options)
-        )
+    modes = sum(heights) + len(skies) * (14 + 2 * max(len(sky.templates) for sky in skies))
+    check_memory(8 * modes * mode_count(top), "this spectrum", "lower lmax, or give fewer maps or templates")
 
-    results = _measured(sides[0], sides[-1], window, band, edges, level, count, seed, threads)
-    notes = tuple(dict.fromkeys(note for sky in skies for note in sky.notes))
+    given = weights, weights if second_weights is None else second_weights
+    sides = _masked(skies, given, top, remove_dipole, check, threads)
+    pair = MapPair(sides[0], sides[-1], threads)
+    results = _measured(pair, window, band, edges, level, count, seed)
+    notes = tuple(dict.fromkeys(note for sky in skies for note in (*sky.doubts, *sky.notes)))
     results = [replace(result, assumptions=notes) for result in results]
     return results if any(sky.values.ndim == 2 for sky in skies) else results[0]
 
 
+def _masked(
+    skies: Sequence[ObservedSky],
+    weights: Sequence[MapLike | None],
+    lmax: int,
+    dipole: bool,
+    check: bool,
+    workers: int,
+) -> list[MaskedMaps]:
+    """Harmonics in the first map's frame. Two maps that are seen alike share one footprint."""
+    sides: list[MaskedMaps] = []
+    for sky, given, name in zip(skies, weights, ("first", "second"), strict=False):
+        if sides and given is weights[0] and sky.sees_like(skies[0]):
+            footprint = sides[0].footprint
+        else:
+            on_pixels = None if given is None else template_on(given, sky, name="weights", check=check)[0]
+            if on_pixels is not None and on_pixels.min() < 0:
+                raise InputError(f"the weights of {name} have negative values; give weights of zero or more")
+            footprint = sky.footprint(
+                lmax, frame=skies[0].frame, name=name, weights=on_pixels, dipole=dipole, workers=workers
+            )
+        if given is None and dipole:
+            data = sky.harmonics(footprint, lmax, workers)
+        else:
+            data = footprint.analyse(np.atleast_2d(sky.values), lmax, workers)
+        sides.append(MaskedMaps(data, footprint, sky.frame))
+    return sides
+
+
 def _measured(
-    first: WeightedMaps,
-    second: WeightedMaps,
-    window: Array,
+    pair: MapPair,
+    window: Spectrum,
     band: Band,
     edges: Array | None,
     noise: float,
     simulations: int,
     seed: int | None,
-    workers: int,
 ) -> list[PowerSpectrum]:
-    pairs = (first, first), (second, second), (first, second)
-    products = [one.times(other).mean() for one, other in pairs]
-    if not products[2] > 0.01 * np.sqrt(products[0] * products[1]):
+    if not pair.overlaps[2] > 0.01 * np.sqrt(pair.overlaps[0] * pair.overlaps[1]):
         raise InputError("first and second have almost no sky in common; check their masks and frames")
-    sky_fraction = products[2] ** 2 / np.mean(first.times(second) ** 2)
-    coupling = Coupling.of(first.mask, second.mask, lmax_of(first.data), workers)
-    edges = multipole_edges(band, coupling.resolution(sky_fraction)) if edges is None else edges
+    narrowest = separable_width(pair.coupling.shape_power, pair.sky_fraction)
+    if edges is None:
+        edges = multipole_edges(band, max(narrowest, pair.coupling.resolution(pair.sky_fraction)))
     if 0 < simulations <= len(edges):
         raise InputError(
             f"simulations={simulations} cannot give the covariance of {len(edges) - 1} bins; use many more"
         )
 
-    binning, response = _decoupled(coupling, window, edges, sky_fraction)
-    masked = np.broadcast_arrays(*(cross_power(one.data, other.data) for one, other in pairs))
-    white = noise * (products[2] - with_length(coupling.loss.sum(1), coupling.lmax + 1))
-    bins, windows = ((edges[:-1] + edges[1:] - 1) / 2, edges[:-1], edges[1:] - 1), response * window
-    common = common_power(first, second, workers)
-
+    binning, windows = _decoupled(pair, window, edges, narrowest)
+    white = noise * pair.white_noise() if noise else 0.0
+    bins = (edges[:-1] + edges[1:] - 1) / 2, edges[:-1], edges[1:] - 1
     results = []
-    for measured in np.stack(masked, axis=1):
-        spectra = smoothed(measured / np.array(products)[:, None])
+    for masked in pair.masked_spectra():
         if seed is None:
-            covariance = gaussian_covariance(common, spectra, binning)
+            covariance = pair.gaussian_covariance(masked, binning)
         else:
-            covariance = simulated_covariance(first, second, spectra, binning, simulations, seed, workers)
-        values, errors = binning @ (measured[2] - white), np.sqrt(np.diag(covariance))
+            covariance = pair.simulated_covariance(masked, binning, simulations, seed)
+        values, errors = binning @ (masked[2] - white), np.sqrt(np.diag(covariance))
         results.append(PowerSpectrum(*bins, values, errors, covariance, windows, noise, simulations, seed))
     return results
 
 
-def _decoupled(coupling: Coupling, window: Array, edges: Array, sky_fraction: float) -> tuple[Array, Array]:
-    """The weights and response of these bins, solved for together with the multipoles on either side."""
-    narrowest = coupling.resolution(sky_fraction)
+def _decoupled(pair: MapPair, window: Spectrum, edges: Array, narrowest: int) -> tuple[Array, Array]:
+    """The weights on the masked spectrum that give the mean C_l in these bins, and their windows.
+
+    MASTER takes the spectrum as flat in each bin, which biases wide bins of a steep spectrum by tens of per
+    cent. So it is solved for in narrow pieces, with the multipoles on either side, and those are averaged.
+    """
     below = multipole_edges(Band(2, edges[0] - 1), narrowest)[:-1] if edges[0] > 2 else edges[:0]
-    every = np.unique([*below, *edges, *multipole_edges(Band(edges[-1], coupling.lmax), narrowest)])
-    wanted = slice(len(below), len(below) + len(edges) - 1)
+    above = multipole_edges(Band(edges[-1], pair.lmax), narrowest)
     # Where the beam has all but erased the sky, what is left is noise, which is flat.
-    window = np.maximum(window, 1e-3 * window[edges[-1] - 1])
-    binning, response = (rows[wanted] for rows in master(coupling, window, every))
-    recovered = (response * window) @ membership(every)[wanted].T
-    if np.abs(np.diag(recovered) - 1).max() > 1e-3:
+    floored = np.maximum(window, 1e-3 * window[edges[-1] - 1])
+    # On a small patch the dipole takes nearly all of the lowest multipoles, which blurs them together.
+    finest = np.where(pair.kept_shares[2] < 0.3, max(narrowest, 2), narrowest)
+    pieces = np.unique([*below, *_pieces(edges, floored, finest), *above])
+    inside = (edges[:-1, None] <= pieces[:-1]) & (pieces[:-1] < edges[1:, None])
+    shares = inside * np.diff(pieces) / np.diff(edges)[:, None]
+    binning, response = (shares @ rows for rows in master(pair.coupling, floored, pieces))
+    recovered = np.vecdot((response * floored)[:, : edges[-1]], membership(edges))
+    if np.abs(recovered - 1).max() > 1e-3:
         raise InputError(
-            f"bins of width {np.diff(edges).min()} cannot be told apart on {sky_fraction:.1%} of the sky; "
-            "widen them"
+            f"bins of width {np.diff(edges).min()} cannot be told apart on {pair.sky_fraction:.1%} "
+            "of the sky; widen them"
         )
-    return binning, response
+    return binning, response * window
 
 
-def _prepared(given: Any, mask: MapLike | None, name: str, **masking: Any) -> ObservedSky:
+def _pieces(edges: Array, window: Spectrum, narrowest: Array) -> list[int]:
+    """These edges and more between them. A piece that starts at l is at least ``narrowest[l]`` wide."""
+    steepness = np.log(np.arange(len(window)).clip(1)) - np.log(window) / 2
+    flat_widths = np.searchsorted(steepness, steepness + FLAT_SPAN) - np.arange(len(window)) - 1
+    widths, least = np.maximum(flat_widths, narrowest).tolist(), narrowest.tolist()
+    pieces = [int(edges[0])]
+    for stop in edges[1:].tolist():
+        while (start := pieces[-1]) + widths[start] + max(least[start], widths[start] // 2) <= stop:
+            pieces.append(start + widths[start])
+        pieces.append(stop)
+    return pieces
+
+
+def _observed(given: Any, mask: MapLike | None, name: str, **options: Any) -> ObservedSky:
     given = Tracer(given) if isinstance(given, Catalogue) else given
     if isinstance(given, Tracer):
-        return (given if given.mask is not None else replace(given, mask=mask)).observed(**masking).sky
-    return observe_field(given, mask, name=name, **masking)
+        return (given if given.mask is not None else replace(given, mask=mask)).observed(**options).sky
+    return observe_field(given, mask, name=name, **options)
 
 
 def _noise_level(noise: Any, alone: Any, sky: ObservedSky) -> float:
     """`alone` is the map, if the spectrum is its auto spectrum."""
     if noise is None and isinstance(alone, Tracer):
         noise = alone.shot_noise
-    if noise is None and isinstance(alone, Tracer | Catalogue) and sky.whole_counts:
+    if noise is None and alone is not None and sky.whole_counts:
         noise = sky.shot_noise
     return 0.0 if noise is None else real_number("noise", noise, least=0)
-
-
-def _requested_bins(bins: Any, lmin: int, lmax: int | None, nside: int) -> tuple[Band, Array | None]:
-    """The multipoles, and the edges of their bins unless those are left to depend on the masks."""
-    if np.ndim(bins):
-        edges = numbers("bins", bins)
-        if edges.dtype.kind == "f" or edges.ndim > 1 or len(edges) < 2 or (edges[1:] <= edges[:-1]).any():
-            raise InputError(
-                "bins is not a rising list of whole numbers; give each bin's first l, then lmax + 1"
-            )
-        if (lmin, lmax) != (2, None):
-            raise InputError("the edges in bins replace lmin and lmax; give only one of the two forms")
-        lmin, lmax = int(edges[0]), int(edges[-1]) - 1
-    top = resolved_lmax(min(2 * nside, MAX_LMAX) if lmax is None else lmax, nside, most=3 * nside - 1)
-    band = Band(whole_number("lmin", lmin, least=2, most=top), top)
-    if bins is None or np.ndim(bins):
-        return band, None if bins is None else edges.astype(int)
-    # What is left over joins the last bin.
-    width = whole_number("bins", bins, least=1, most=band.lmax + 1 - band.lmin)
-    return band, np.append(np.arange(band.lmin, band.lmax + 2 - width, width), band.lmax + 1)

@@ -17,6 +17,8 @@ TABLE_SIZE = 2**23
 """How many Legendre values are in memory at once."""
 MOST_PROJECTED_LMAX = 64
 RESOLVED_SHARE = 0.75
+FEWEST_PAIRS = 0.2
+"""Of those at zero separation. With fewer, undoing the masks mostly amplifies noise."""
 
 
 class ProjectedMask(NamedTuple):
@@ -53,13 +55,16 @@ class Coupling:
     overlap: float
 
     @classmethod
-    def of(cls, first: ProjectedMask, second: ProjectedMask, lmax: int, workers: int = 1) -> "Coupling":
+    def of(
+        cls, first: ProjectedMask, second: ProjectedMask, lmax: int, workers: int = 1, *, rough: bool = False
+    ) -> "Coupling":
+        """`rough` says that the removed components have small scales of their own, as templates do."""
         shared = min(lmax_of(first.modes), lmax_of(second.modes))
         power = cross_power(with_lmax(first.modes, shared), with_lmax(second.modes, shared))
         overlap = first.overlap(second)
         # A monopole and a dipole resemble higher multipoles on a smaller patch.
-        reach = min(shared // 2, MOST_PROJECTED_LMAX, math.ceil(16 / max(overlap, 1e-6) ** 0.5))
-        loss = _projection_loss(first, second, min(reach, lmax), workers)
+        reach = MOST_PROJECTED_LMAX if rough else math.ceil(16 / max(overlap, 1e-6) ** 0.5)
+        loss = _projection_loss(first, second, min(reach, shared // 2, MOST_PROJECTED_LMAX, lmax), workers)
         return cls(power, power[: first.resolved_lmax(second) + 1], lmax, loss, overlap)
 
     def resolution(self, sky_fraction: float) -> int:
@@ -80,6 +85,26 @@ class Coupling:
         return response
 
 
+def separable_width(mask_power: Spectrum, sky_fraction: float) -> int:
+    """The narrowest bins that two masks with this cross spectrum can tell apart.
+
+    Bins of width Δl differ at separations of π / Δl, so the masks must leave pairs of points that far apart.
+    """
+    widths = np.arange(1, min(len(mask_power), math.ceil(1 / sky_fraction)) + 1)
+    # The fine steps find the gap between two opposite caps.
+    theta = np.union1d(np.pi / widths, np.linspace(0, np.pi, 33))
+    pairs = _correlation(mask_power, theta)
+    reach = theta[np.logical_and.accumulate(pairs >= FEWEST_PAIRS * pairs[0])].max(initial=0)
+    return int(widths[np.pi / widths <= reach].min(initial=widths[-1]))
+
+
+def _correlation(power: Spectrum, theta: Array) -> Array:
+    """Σ (2l + 1) C_l P_l(cos θ) / 4π."""
+    lmax, order = len(power) - 1, np.zeros(1, np.uintp)
+    zonal = np.sqrt(multiplicity(lmax) / (4 * np.pi)) * power + 0j
+    return ducc0.sht.alm2leg(alm=zonal[None], lmax=lmax, theta=theta, mval=order, mstart=order).real.ravel()
+
+
 def coupling_matrix(mask_power: Spectrum, lmax_out: int, lmax_in: int, binning: Array | None = None) -> Array:
     """M (Eq A31), such that the masked field's spectrum averages ``M @ C``; or ``binning @ M``.
 
@@ -89,10 +114,9 @@ def coupling_matrix(mask_power: Spectrum, lmax_out: int, lmax_in: int, binning: 
     mask_lmax, lmax = min(lmax_out + lmax_in, len(mask_power) - 1), max(lmax_out, lmax_in)
     northern = (lmax_out + lmax_in + mask_lmax) // 4 + 1
     theta = ducc0.misc.GL_thetas(2 * northern)
-    zonal = np.sqrt(multiplicity(mask_lmax) / (4 * np.pi)) * mask_power[: mask_lmax + 1] + 0j
-    order = np.zeros(1, np.uintp)
-    correlation = ducc0.sht.alm2leg(alm=zonal[None], lmax=mask_lmax, theta=theta, mval=order, mstart=order)
-    weights = ducc0.misc.GL_weights(len(theta), 1) * correlation.real.ravel() / (4 * np.pi)
+    weights = (
+        ducc0.misc.GL_weights(len(theta), 1) * _correlation(mask_power[: mask_lmax + 1], theta) / (4 * np.pi)
+    )
     # A southern node is a northern one with the odd multipoles negated.
     by_parity = weights + weights[::-1], weights - weights[::-1]
 

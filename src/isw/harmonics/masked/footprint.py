@@ -1,16 +1,17 @@
 """A mask with the monopole, the dipole and any templates projected out of its pixels."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from isw._base.types import Array, Mask, Modes
 from isw._base.workers import slices
+from isw._core.masked import times_low_modes
 from isw.harmonics.masked.coupling import ProjectedMask, coupling_matrix
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import cross_power, lmax_of, mode_count, with_lmax
-from isw.harmonics.transforms import analyse, nside_of, pixel_area, rotate
+from isw.harmonics.transforms import analyse, nside_of, pixel_area, rotate, synthesise
 
 LOW_MODES = mode_count(1)
 PIXELS_AT_ONCE = 2**23
@@ -20,7 +21,9 @@ class Footprint:
     """M̃, which masks a map and then removes its least-squares fit by those components.
 
     Everything is held as harmonics up to `lmax`, turned by `rotation`. Maps in different frames and
-    of different nside therefore meet without any interpolation.
+    of different nside therefore meet without any interpolation. `weights`, which are zero where nothing
+    is observed, take the mask's place in both the product and the fit. Without `dipole`, only the
+    templates are removed.
     """
 
     def __init__(
@@ -29,6 +32,8 @@ class Footprint:
         lmax: int,
         *,
         templates: Sequence[Array] = (),
+        weights: Array | None = None,
+        dipole: bool = True,
         rotation: Array | None = None,
         workers: int = 1,
     ) -> None:
@@ -36,22 +41,50 @@ class Footprint:
         self.nside = nside_of(observed)
         self.sky_fraction = np.count_nonzero(observed) / observed.size
         self.full = self.sky_fraction == 1
-        self._operators = {lmax: MaskedOperator(self._harmonics(observed, 2 * lmax, workers), lmax)}
-        self._templates = [
-            np.where(observed, each - each.mean(where=observed, dtype=np.float64), 0) for each in templates
+        self.weights: Array = observed if weights is None else weights
+        mask_modes = self._turned(analyse(self.weights, 2 * lmax, workers, dtype=float), workers)
+        self._operators = {lmax: MaskedOperator(mask_modes, lmax)}
+        self.dipole, self._low = dipole, LOW_MODES if dipole else 0
+        # The monopole is fitted anyway, and a large one would cost a template its digits.
+        means = [
+            each.mean(where=observed, dtype=np.float64) if dipole else np.float64(0) for each in templates
         ]
-        low = self._operators[lmax].apply(np.eye(LOW_MODES), workers=workers)
-        self._components = np.vstack(
-            [low, *(self._harmonics(each, lmax, workers) for each in self._templates)]
-        )
+        self._templates = [
+            np.where(observed, each - mean, 0) for each, mean in zip(templates, means, strict=True)
+        ]
+        self._components = np.empty((self._low + len(templates), mode_count(lmax)))
+        if dipole:
+            times_low_modes(mask_modes, self._components[:LOW_MODES])
+        for row, template in enumerate(self._templates, self._low):
+            self._components[row] = self.harmonics(template, lmax, workers)
         self._orthonormalise()
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not self.observed
+
+    @property
+    def has_templates(self) -> bool:
+        return bool(self._templates)
 
     def without_template(self, index: int) -> "Footprint":
         other = copy.copy(self)
         other._templates = self._templates[:index] + self._templates[index + 1 :]
-        other._components = np.delete(self._components, LOW_MODES + index, axis=0)
+        other._components = np.delete(self._components, self._low + index, axis=0)
         other._orthonormalise()
         return other
+
+    def squared(self, lmax: int, workers: int = 1) -> "Footprint":
+        """The same with the square of its weights."""
+        return Footprint(
+            self.observed,
+            lmax,
+            templates=self._templates,
+            weights=self.weights**2,
+            dipole=self.dipole,
+            rotation=self.rotation,
+            workers=workers,
+        )
 
     def operator(self, lmax: int) -> MaskedOperator:
         """G = A M S of the plain mask."""
@@ -63,10 +96,33 @@ class Footprint:
         """A M̃ y, for a stack of maps that are zero where they are not observed."""
         data = np.empty((len(maps), mode_count(lmax)))
         for rows in slices(len(maps), max(1, PIXELS_AT_ONCE // maps.shape[1])):
-            harmonics = self._harmonics(maps[rows], lmax, workers)
-            fit = self._overlaps(harmonics, maps[rows]) @ self._whitening
-            data[rows] = harmonics - fit @ with_lmax(self._removed, lmax)
+            data[rows] = self.harmonics(maps[rows], lmax, workers)
+            self.remove_fit(data[rows], maps[rows])
         return data
+
+    def harmonics(self, maps: Array, lmax: int, workers: int = 1) -> Modes:
+        """A M y, with nothing removed. Double precision lets a large monopole or dipole leave no trace."""
+        return self._turned(analyse(self._weigh(maps), lmax, workers, dtype=float), workers)
+
+    def remove_fit(self, harmonics: Modes, maps: Sequence[Array] | Array = ()) -> Array:
+        """Turn a stack of A M y into A M̃ y in place. Only templates need the `maps` themselves.
+
+        It returns the amplitudes that were removed: of the four modes with l <= 1, then of the templates.
+        """
+        # Sums in a fixed order, which BLAS does not promise for stacks of different heights.
+        fit = (self._overlaps(harmonics, maps)[:, None] * self._whitening.T).sum(-1)
+        for amplitudes, component in zip(fit.T, with_lmax(self._removed, lmax_of(harmonics)), strict=True):
+            harmonics -= amplitudes[:, None] * component
+        return (fit[:, None] * self._whitening).sum(-1)
+
+    def removed_maps(self, workers: int = 1) -> Iterator[Array]:
+        """The maps whose harmonics are the rows of ``projected_mask.removed``."""
+        for amplitudes in self._whitening.T:
+            low = with_lmax(amplitudes[: self._low], 1)
+            smooth = synthesise(
+                low if self.rotation is None else rotate(low, self.rotation.T), self.nside, workers
+            )
+            yield self.weights * sum(map(np.multiply, amplitudes[self._low :], self._templates), smooth)
 
     def apply(self, modes: Modes, *, lmax_out: int | None = None, workers: int = 1) -> Modes:
         """G̃ = A M̃ S: what `analyse` would give for the map of these modes."""
@@ -100,22 +156,25 @@ class Footprint:
     def _mask_power(self, other: "Footprint") -> Array:
         return cross_power(self._mask_modes, with_lmax(other._mask_modes, 2 * self.lmax))
 
-    def _harmonics(self, maps: Array, lmax: int, workers: int) -> Modes:
-        modes = analyse(maps, lmax, workers, dtype=float)
+    def _turned(self, modes: Modes, workers: int) -> Modes:
         return modes if self.rotation is None else rotate(modes, self.rotation, workers)
+
+    def _weigh(self, maps: Array) -> Array:
+        return maps * self.weights if self.weighted else maps
 
     def _overlaps(self, harmonics: Modes, maps: Sequence[Array] | Array) -> Array:
         """The integral of each map times each component over the observed sky."""
-        sums = [[np.einsum("p,p", sky, each, dtype=np.float64) for each in self._templates] for sky in maps]
-        products = np.reshape(sums, (len(maps), len(self._templates))) * pixel_area(self.nside)
-        return np.hstack([harmonics[:, :LOW_MODES], products])
+        products = np.empty((len(harmonics), len(self._templates)))
+        for row, sky in enumerate(map(self._weigh, maps) if self._templates else ()):
+            products[row] = [np.einsum("p,p", sky, each, dtype=np.float64) for each in self._templates]
+        return np.hstack([harmonics[:, : self._low], products * pixel_area(self.nside)])
 
     def _orthonormalise(self) -> None:
-        lower = self._overlaps(self._components[LOW_MODES:], self._templates)
-        gram = np.vstack([self._components[:, :LOW_MODES].T, lower])
+        lower = self._overlaps(self._components[self._low :], self._templates)
+        gram = np.vstack([self._components[:, : self._low].T, lower])
         # A constant or repeated template adds nothing, so its direction is dropped.
         scale = np.divide(1, np.sqrt(np.abs(np.diag(gram))), out=np.zeros(len(gram)), where=np.diag(gram) > 0)
         values, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
-        kept = values > 1e-11 * values[-1]
+        kept = values > 1e-11 * values.max(initial=0)
         self._whitening = scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
         self._removed = self._whitening.T @ self._components
