@@ -22,6 +22,7 @@ _LIGHT_KM_S = 299792.458
 _KELVIN = CMB_TEMPERATURE / 1e6
 _STANDARD_N_EFF = 3.044
 _K_MAX = 10.0
+POWER_K_MAX = 1.1 * _K_MAX
 # CAMB has global state, and an interrupted run carries on in the background.
 _CAMB_IN_USE = threading.Lock()
 # Dense across the baryon oscillations, since the table is interpolated linearly in log k.
@@ -34,6 +35,8 @@ _WAVENUMBERS = np.concatenate(
 )
 _COARSE_Z = np.expm1(np.linspace(0, 1, 49) ** 1.5 * math.log1p(HIGHEST_REDSHIFT))
 _COARSE_K = np.concatenate([_WAVENUMBERS[:120:6], _WAVENUMBERS[120:520:5], np.geomspace(0.5, 100, 40)])
+POWER_REDSHIFTS = _COARSE_Z[::3].tolist()
+"""With `POWER_K_MAX`, where `tables_from_results` needs CAMB's P(k)."""
 _DECAY_TERMS = 3
 _REIONISATION_ENDS = 50.0
 
@@ -55,27 +58,31 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
     camb = _camb()
     if not isinstance(parameters, camb.CAMBparams):
         raise InputError(f"cosmology is a {type(parameters).__name__}; give CAMB's results or parameters")
-    _check_standard(parameters.omk, parameters.TCMB)
-    if getattr(parameters.DarkEnergy, "cs2", 1) != 1:
-        raise _dropped(f"clustering dark energy (cs2={parameters.DarkEnergy.cs2:g})")
-    if parameters.scalar_initial_condition != "initial_adiabatic":
-        raise _dropped("isocurvature perturbations")
+    _check_camb(parameters)
     parameters = parameters.copy()
     parameters.SourceWindows, parameters.omk = [], 0
-    if parameters.WantTensors and parameters.InitPower.has_tensors():
-        raise _dropped("tensor modes")
     parameters.WantCls = parameters.Want_CMB = parameters.DoLensing = True
     parameters.set_for_lmax(MAX_LMAX + 100, lens_potential_accuracy=1)
-    parameters.set_matter_power(redshifts=[0.0], kmax=1.1 * _K_MAX, nonlinear=None, silent=True)
+    parameters.set_matter_power(redshifts=[0.0], kmax=POWER_K_MAX, nonlinear=None, silent=True)
     try:
         results = camb.get_transfer_functions(parameters, only_time_sources=True)
         results.power_spectra_from_transfer()
         if sigma8 is not None:
             parameters.InitPower.As *= (sigma8 / results.get_sigma8_0()) ** 2
             results.power_spectra_from_transfer(parameters.InitPower)
-        excess = _nonlinear_excess(parameters)
+        parameters.WantCls = parameters.Want_CMB = parameters.DoLensing = False
+        parameters.set_matter_power(POWER_REDSHIFTS[::-1], kmax=POWER_K_MAX, nonlinear=True, silent=True)
+        matter = camb.get_results(parameters)
     except (camb.CAMBError, camb.CAMBValueError) as error:
         raise InputError(f"CAMB cannot solve the cosmology ({name}): {error}") from error
+    return tables_from_results(results, name, matter)
+
+
+def tables_from_results(results: Any, name: str, matter: Any = None) -> Tables:
+    """From a run with lensed spectra and non-linear P(k). That P(k) may be in a second run, `matter`."""
+    parameters = results.Params
+    _check_camb(parameters)
+    tt = results.get_lensed_scalar_cls(CMB_unit="muK", raw_cl=True)[: MAX_LMAX + 1, 0]
     power = results.get_matter_power_interpolator(nonlinear=False, hubble_units=False, k_hunit=False)
     derived = results.get_derived_params()
     z = _redshifts(derived["zstar"])
@@ -83,8 +90,8 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
     decay_z, decay_k = _decay_correction(results, np.interp(_COARSE_Z, z, growth * (1 - rate)))
     opacity = results.get_background_redshift_evolution(z, ["opacity"], format="array")[:, 0]
     w_now, w_earlier = results.get_dark_energy_rho_w(np.array([1, 0.5]))[1].tolist()
-    ell = np.arange(MAX_LMAX + 1)
-    potential = results.get_lens_potential_cls(MAX_LMAX, CMB_unit="muK", raw_cl=True)[:, 1]
+    ell = np.arange(len(tt))
+    potential = results.get_lens_potential_cls(len(tt) - 1, CMB_unit="muK", raw_cl=True)[:, 1]
     return {
         "name": name,
         "omega_m": parameters.omegam,
@@ -95,12 +102,12 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
         "growth_rate": rate,
         "k": _WAVENUMBERS,
         "power": power.P(0, _WAVENUMBERS),
-        "tt": results.get_lensed_scalar_cls(MAX_LMAX, CMB_unit="muK", raw_cl=True)[:, 0],
+        "tt": tt,
         "w0": round(w_now, 10),
         "wa": round(2 * (w_earlier - w_now), 10),
         "real_z": _COARSE_Z,
         "real_k": _COARSE_K,
-        "real_nonlinear_excess": excess,
+        "real_nonlinear_excess": _nonlinear_excess(matter or results),
         "real_decay_z": decay_z,
         "real_decay_k": decay_k,
         "real_opacity": opacity * (z < _REIONISATION_ENDS),
@@ -108,12 +115,8 @@ def _run_camb(parameters: Any, name: str, sigma8: float | None) -> Tables:
     }
 
 
-def _nonlinear_excess(parameters: Any) -> Array:
-    """By the parameters' own model, HMcode by default. Its 2% dips below linear power are left out."""
-    camb, parameters = _camb(), parameters.copy()
-    parameters.WantCls = parameters.Want_CMB = parameters.DoLensing = False
-    parameters.set_matter_power(redshifts=_COARSE_Z[::-3], kmax=1.1 * _K_MAX, nonlinear=True, silent=True)
-    results = camb.get_results(parameters)
+def _nonlinear_excess(results: Any) -> Array:
+    """By the run's own model, HMcode by default. Its 2% dips below linear power are left out."""
     nonlinear, linear = (
         results.get_matter_power_interpolator(
             nonlinear=choice, hubble_units=False, k_hunit=False, extrap_kmax=2 * _COARSE_K[-1]
@@ -228,6 +231,16 @@ def _linear_growth(
     growth, momentum = solve_ivp(slopes, (log_a[0], 0), start, t_eval=log_a, rtol=1e-9, atol=0).y
     rate = momentum / (np.exp(2 * log_a) * [hubble(step) for step in log_a] * growth)
     return growth[::-1] / growth[-1], rate[::-1]
+
+
+def _check_camb(parameters: Any) -> None:
+    _check_standard(parameters.omk, parameters.TCMB)
+    if getattr(parameters.DarkEnergy, "cs2", 1) != 1:
+        raise _dropped(f"clustering dark energy (cs2={parameters.DarkEnergy.cs2:g})")
+    if parameters.scalar_initial_condition != "initial_adiabatic":
+        raise _dropped("isocurvature perturbations")
+    if parameters.WantTensors and parameters.InitPower.has_tensors():
+        raise _dropped("tensor modes")
 
 
 def _check_standard(omega_k: float, temperature: float) -> None:
