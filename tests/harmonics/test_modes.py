@@ -28,3 +28,9 @@ def test_rotation_carries_a_point_source_to_the_rotated_direction():
     source[5000] = 1
     turned = synthesise(rotate(analyse(source, 64), matrix), 32)
     assert np.dot(hp.pix2vec(32, turned.argmax()), matrix @ hp.pix2vec(32, 5000)) > 0.999
+
+
+def test_a_long_spectrum_is_summed_in_pieces_to_the_same_digits():
+    first, second = np.random.default_rng(0).standard_normal((2, 2, 301**2))
+    whole = np.add.reduceat(first * second[0], np.arange(301) ** 2, axis=-1) / (2 * np.arange(301) + 1)
+    np.testing.assert_array_equal(cross_power(first, second[0]), whole)

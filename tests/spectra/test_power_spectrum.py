@@ -214,6 +214,12 @@ def test_smica_has_plancks_spectrum(data):
     assert np.mean(deviations**2) < 2.5
 
 
+def test_weights_that_rounding_took_below_zero_count_as_zero():
+    first, _, _, smooth = inputs()
+    exact, rounded = (isw.power_spectrum(first, weights=smooth - dip, check=False) for dip in (0, 1e-14))
+    np.testing.assert_allclose(rounded.values, exact.values, rtol=1e-9)
+
+
 def test_a_result_is_saved_and_described(tmp_path):
     result = isw.power_spectrum(inputs()[0], bins=8)
     result.save(tmp_path / "spectrum.json")

@@ -72,3 +72,26 @@ def triangle_rows(Pairs pairs not None, Py_ssize_t start, Py_ssize_t stop, doubl
     with nogil:
         kernels.triangle_rows(&pairs.pieces[0, 0, 0], pairs.pieces.shape[0], &pairs.xyz[0, 0], size, start,
                               stop, &out[0, 0])
+
+
+def polynomials(const double[::1] cosines not None, double[:, ::1] out not None):
+    """Write P_l at each cosine into row l of `out`."""
+    cdef Py_ssize_t count = cosines.shape[0], ell, node
+    cdef const double *x = &cosines[0]
+    cdef const double *last
+    cdef const double *earlier
+    cdef double *row
+    cdef double up, down
+    if out.shape[1] != count or not count:
+        raise ValueError("the table does not match the cosines")
+    with nogil:
+        for ell in range(out.shape[0]):
+            row = &out[ell, 0]
+            if ell < 2:
+                for node in range(count):
+                    row[node] = x[node] if ell else 1
+                continue
+            last, earlier = &out[ell - 1, 0], &out[ell - 2, 0]
+            up, down = (2.0 * ell - 1) / ell, (ell - 1.0) / ell
+            for node in range(count):
+                row[node] = up * x[node] * last[node] - down * earlier[node]

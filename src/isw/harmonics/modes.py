@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from isw._base.types import Array, Modes, Spectrum
+from isw._base.workers import slices
 from isw._core import alms
+
+MODES_IN_CACHE = 2**16
 
 
 def mode_count(lmax: int) -> int:
@@ -32,7 +35,14 @@ def sum_per_multipole(modes: Modes) -> Spectrum:
 
 def cross_power(first: Modes, second: Modes) -> Spectrum:
     """The measured spectrum of two fields (Dupé et al. 2011, Eq 3)."""
-    return sum_per_multipole(first * second) / multiplicity(lmax_of(first))
+    lmax = lmax_of(first)
+    if first.shape[-1] <= MODES_IN_CACHE:
+        return sum_per_multipole(first * second) / multiplicity(lmax)
+    sums = []
+    for ells in slices(lmax + 1, max(1, MODES_IN_CACHE // (2 * lmax))):
+        modes, starts = slice(ells.start**2, ells.stop**2), np.arange(ells.start, ells.stop) ** 2
+        sums.append(np.add.reduceat(first[..., modes] * second[..., modes], starts - starts[0], axis=-1))
+    return np.concatenate(sums, axis=-1) / multiplicity(lmax)
 
 
 def with_length(values: Array, length: int) -> Array:

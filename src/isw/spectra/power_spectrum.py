@@ -198,9 +198,7 @@ def _masked(
         if sides and given is weights[0] and sky.sees_like(skies[0]):
             footprint = sides[0].footprint
         else:
-            on_pixels = None if given is None else template_on(given, sky, name="weights", check=check)[0]
-            if on_pixels is not None and on_pixels.min() < 0:
-                raise InputError(f"the weights of {name} have negative values; give weights of zero or more")
+            on_pixels = None if given is None else _weights(given, sky, name, check)
             footprint = sky.footprint(
                 lmax, frame=skies[0].frame, name=name, weights=on_pixels, dipole=dipole, workers=workers
             )
@@ -210,6 +208,14 @@ def _masked(
             data = footprint.analyse(np.atleast_2d(sky.values), lmax, workers)
         sides.append(MaskedMaps(data, footprint, sky.frame))
     return sides
+
+
+def _weights(given: MapLike, sky: ObservedSky, name: str, check: bool) -> Array:
+    weights = template_on(given, sky, name="weights", check=check)[0]
+    # Apodising a mask leaves rounding-sized dips below zero.
+    if weights.min() < -1e-6 * weights.max():
+        raise InputError(f"the weights of {name} have negative values; give weights of zero or more")
+    return weights.clip(0)
 
 
 def _measured(

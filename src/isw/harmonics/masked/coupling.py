@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import ducc0
 import numpy as np
-from scipy.special import legendre_p_all
 
 from isw._base.types import Array, Modes, Spectrum
 from isw._base.workers import slices
+from isw._core.legendre import polynomials
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import cross_power, lmax_of, multiplicity, per_mode, with_length, with_lmax
 
-TABLE_SIZE = 2**23
-"""How many Legendre values are in memory at once."""
+NODES_AT_ONCE = 128
+"""Enough for fast matrix products, and few enough for their Legendre values to stay in cache."""
 MOST_PROJECTED_LMAX = 64
 RESOLVED_SHARE = 0.75
 FEWEST_PAIRS = 0.2
@@ -121,8 +121,9 @@ def coupling_matrix(mask_power: Spectrum, lmax_out: int, lmax_in: int, binning: 
     by_parity = weights + weights[::-1], weights - weights[::-1]
 
     matrix = np.zeros((lmax_out + 1 if binning is None else len(binning), lmax_in + 1))
-    for nodes in slices(northern, TABLE_SIZE // (lmax + 1)):
-        legendre = legendre_p_all(lmax, np.cos(theta[nodes]))[0]
+    for nodes in slices(northern, NODES_AT_ONCE):
+        legendre = np.empty((lmax + 1, nodes.stop - nodes.start))
+        polynomials(np.cos(theta[nodes]), legendre)
         even, odd = (
             legendre[parity : lmax_out + 1 : 2]
             if binning is None
