@@ -73,7 +73,7 @@ def test_anything_else_is_read_or_refused(read, content):
 def test_tables_as_people_save_them(read, content):
     table, columns = read(content)
     assert_array_equal(columns, [[0.5, 1.5], [2, -30]])
-    assert table.find("n") == table.data_columns()[1]
+    assert table.find("n") == table.find("z") + 1
 
 
 @pytest.mark.parametrize(

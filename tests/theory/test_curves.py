@@ -28,6 +28,9 @@ def written(tmp_path):
     [
         ("0.1 0\n0.3 2\n", [0, 1, 3, 0, 0]),
         ("Our survey,\n,\n0.1,0\n0.3,2\n", [0, 1, 3, 0, 0]),
+        ("# CMASS n(z)\n0.1 0\n0.3 2\n", [0, 1, 3, 0, 0]),
+        ("# dN/dz table\n0.1 0\n0.3 2\n", [0, 1, 3, 0, 0]),
+        (",dndz\n0.1,0\n0.3,2\n", [0, 1, 3, 0, 0]),
         ("0.3 2\n0.1 0\n", [0, 1, 3, 0, 0]),
         ("dN/dz;Redshift\n0;0,1\n2;0,3\n", [0, 1, 3, 0, 0]),
         (",z,error,N(z)\n0,0.1,9,0\n1,0.3,9,2\n", [0, 1, 3, 0, 0]),
@@ -75,7 +78,8 @@ def test_layouts_of_nz(written, text, shares):
         ("z_min z_max\n0.1 0.2\n0.2 0.3\n", "no clear choice"),
         ("z_min z_max n\n0.1 0.3 1\n0.2 0.4 1\n", "overlapping"),
         ("bin N\n0 5\n1 7\n", "no column of redshifts"),
-        ("chi dndz\n10 5\n20 7\n", "no column of redshifts"),
+        ("# galaxy bias\n0.1 5\n0.2 7\n", "no clear choice"),
+        ("# chi dndz\n10 5\n20 7\n", "no column of redshifts"),
         ("".join(f"{row} 5\n" for row in range(20)), "counts its rows"),
         ("z cdf\n0.1 5\n0.2 7\n", "no clear choice"),
         ("z bias\n0.1 5\n0.2 7\n", "no clear choice"),
@@ -200,6 +204,9 @@ def test_spectra_whose_multipoles_or_column_are_in_doubt(written):
         return written(heading + "".join(f"\n{row},{value}" for row, value in enumerate(values)))
 
     assert_allclose(isw.read_cmb_spectrum(numbered(",TT", cl)), cl)
+    assert_allclose(isw.read_cmb_spectrum(numbered("# TT spectrum", cl)), cl)
+    from_two = "".join(f"{ell},{cl[ell]}\n" for ell in range(2, 101))
+    assert_allclose(isw.read_cmb_spectrum(written(",TT\n" + from_two)), cl)
     assert_allclose(isw.read_cmb_spectrum(numbered("l,EE", cl), column="EE"), cl)
     for heading, values, message in [
         (",TT", cl[2:], "no column of multipoles"),

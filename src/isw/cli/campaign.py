@@ -83,7 +83,7 @@ def command(
     from isw.campaigns.journal import files_in
     from isw.mocks.faults import Faults
 
-    if theory.limber or theory.cmb_spectrum:
+    if theory.limber or theory.cmb_spectrum is not None:
         raise click.UsageError(
             "mocks take their spectra from --cosmology; leave out --limber and --cmb-spectrum"
         )

@@ -6,12 +6,16 @@ from typing import Any
 
 import click
 
-from isw.cli.map_options import FRAME, Command, MapOption, map_option, with_options
+from isw.cli.map_options import Command, MapOption, map_option, with_options
 
 _CATALOGUE: dict[str, dict[str, Any]] = {
     "nside": {"type": int, "help": "Resolution at which catalogues are binned.  [default: 128]"},
+    "table": {"metavar": "NAME", "help": "FITS extension.  [default: the first with positions]"},
     "positions": {"nargs": 2, "metavar": "LON LAT", "help": "Position columns.  [default: RA Dec, or l b]"},
-    "frame": {"type": FRAME, "help": "Frame of the positions, if their names do not say."},
+    "frame": {
+        "metavar": "FRAME",
+        "help": "galactic, equatorial, ecliptic or B1950, if the file does not say.",
+    },
     "angle-unit": {"type": click.Choice(["deg", "rad", "hour"]), "help": "Unit of the positions."},
     "weight": {"metavar": "COLUMN", "help": "Weight column, or none.  [default: weight, if there]"},
     "redshift": {"metavar": "COLUMN", "help": "Redshift column, or none.  [default: z, if there]"},
@@ -52,7 +56,7 @@ class GalaxyOptions:
 
         if self.random_catalogue is None:
             return None
-        settings: dict[str, Any] = self.settings | {"redshift": False, "z_range": None}
+        settings: dict[str, Any] = self.settings | {"redshift": False, "z_range": None, "table": None}
         return read_catalogue(self.random_catalogue, **settings)
 
     @property
@@ -84,7 +88,7 @@ def galaxy_options(command: Command) -> Command:
 
     options = [
         map_option("galaxies", "Galaxy counts or overdensity.", required=False, unit=False),
-        click.option("--catalogue", metavar="FILE", help="Galaxies as a FITS, Parquet or CSV catalogue."),
+        click.option("--catalogue", metavar="FILE", help="Galaxies as a FITS, Parquet or text catalogue."),
         click.option("--randoms", metavar="FILE", help="A random catalogue that traces the selection."),
         *(click.option(f"--catalogue-{suffix}", **settings) for suffix, settings in _CATALOGUE.items()),
         map_option(

@@ -12,27 +12,36 @@ import click
 if TYPE_CHECKING:
     from isw._base.types import Spectrum
     from isw.mocks.survey import Survey
+    from isw.theory.curves import Curve
+
+_PARTS = {
+    "nz": ("column", "tracer"),
+    "bias": ("column", "tracer"),
+    "magnification": ("column", "tracer"),
+    "cmb_spectrum": ("column",),
+}
+"""The options that take a table, and the companions that choose within it."""
+_PART_HELP = {
+    "column": "Its column, by heading or number from 0.",
+    "tracer": "Its SACC tracer or FITS extension.",
+}
 
 
 @dataclass(frozen=True)
 class TheoryOptions:
-    """What the user typed. Nothing is read or imported until a method is called."""
+    """What the user typed. A table is read at once only where a part of it is chosen."""
 
-    nz: str | None = None
-    bias: float | str | None = None
+    nz: "str | Curve | None" = None
+    bias: "float | str | Curve | None" = None
     cosmology: str | dict[str, float] = "planck18"
     physics: str = "full"
     limber: bool = False
-    magnification: float | str | None = None
+    magnification: "float | str | Curve | None" = None
     rsd: bool | None = None
-    cmb_spectrum: str | None = None
+    cmb_spectrum: "str | Spectrum | None" = None
     typed: frozenset[str] = frozenset()
     """The options that were given, rather than left at their defaults."""
-
-    @property
-    def paths(self) -> list[str]:
-        given = (self.nz, self.bias, self.magnification, self.cmb_spectrum)
-        return [path for path in given if isinstance(path, str)]
+    paths: tuple[str, ...] = ()
 
     def survey(self, preset: str | None, **settings: Any) -> "Survey":
         """A preset changed by the options typed, or the user's own survey. Settings of None are left out."""
@@ -49,9 +58,10 @@ class TheoryOptions:
         return Survey(**given)
 
     def tt(self) -> "Spectrum":
-        from isw.theory.cmb import cmb_spectrum, read_cmb_spectrum
+        from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum
 
-        return read_cmb_spectrum(self.cmb_spectrum) if self.cmb_spectrum else cmb_spectrum(self.cosmology)
+        given = self.cmb_spectrum
+        return cmb_spectrum(self.cosmology) if given is None else checked_cmb_spectrum(given)
 
 
 def _number_or_path(context: click.Context, option: click.Parameter, text: str | None) -> float | str | None:
@@ -74,14 +84,35 @@ def _preset_or_parameters(
         raise click.BadParameter(f"{text!r} is not of the form w0=-0.9,wa=0.1") from None
 
 
+def _part_options(name: str) -> list[Callable[..., Any]]:
+    option = f"--{name.replace('_', '-')}"
+    return [click.option(f"{option}-{part}", metavar="NAME", help=_PART_HELP[part]) for part in _PARTS[name]]
+
+
+def _chosen_part(name: str, given: Any, parts: dict[str, str | None]) -> Any:
+    """The option's value, or the part of its table that its companions name."""
+    named: dict[str, Any] = {part: value for part, value in parts.items() if value is not None}
+    if not named:
+        return given
+    if not isinstance(given, str):
+        option = f"--{name.replace('_', '-')}"
+        raise click.UsageError(f"{option}-{min(named)} needs a table as {option}")
+    from isw.theory.cmb import read_cmb_spectrum
+    from isw.theory.curves import read_curve
+
+    return read_cmb_spectrum(given, **named) if name == "cmb_spectrum" else read_curve(given, name, **named)
+
+
 _OPTIONS = (
-    click.option("--nz", metavar="FILE", help="Text table of z and dN/dz, or of z_min, z_max and dN/dz."),
+    click.option("--nz", metavar="FILE", help="Table of z and dN/dz, or of z_min, z_max and dN/dz."),
+    *_part_options("nz"),
     click.option(
         "--bias",
         metavar="B|FILE",
         callback=_number_or_path,
         help="Linear galaxy bias, or a table of z and b.",
     ),
+    *_part_options("bias"),
     click.option(
         "--cosmology",
         default="planck18",
@@ -102,12 +133,14 @@ _OPTIONS = (
         callback=_number_or_path,
         help="Add magnification bias with the slope s = dlog10 N/dm, or a table of z and s.",
     ),
+    *_part_options("magnification"),
     click.option(
         "--rsd/--no-rsd", default=None, help="Redshift-space distortions.  [default: with --physics full]"
     ),
     click.option(
         "--cmb-spectrum", metavar="FILE", help="Table of l and TT (C_l or D_l), in place of the cosmology's."
     ),
+    *_part_options("cmb_spectrum"),
 )
 
 
@@ -116,10 +149,17 @@ def theory_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def with_theory(**arguments: Any) -> Any:
-        names = [field.name for field in dataclasses.fields(TheoryOptions) if field.name != "typed"]
+        names = [
+            field.name for field in dataclasses.fields(TheoryOptions) if field.name not in ("typed", "paths")
+        ]
         source = click.get_current_context().get_parameter_source
         typed = frozenset(name for name in names if source(name) is not click.core.ParameterSource.DEFAULT)
         chosen = {name: arguments.pop(name) for name in names}
-        return command(theory=TheoryOptions(**chosen, typed=typed), **arguments)
+        paths = tuple(chosen[name] for name in _PARTS if isinstance(chosen[name], str))
+        for name, parts in _PARTS.items():
+            chosen[name] = _chosen_part(
+                name, chosen[name], {part: arguments.pop(f"{name}_{part}") for part in parts}
+            )
+        return command(theory=TheoryOptions(**chosen, typed=typed, paths=paths), **arguments)
 
     return functools.reduce(lambda wrapped, option: option(wrapped), reversed(_OPTIONS), with_theory)

@@ -143,8 +143,14 @@ def _multipoles_and_power(path: FilePath, column: str | int | None) -> tuple[Arr
 
 def _power_columns(table: Table, column: str | int | None) -> list[Array]:
     """l and TT."""
-    numeric = table.data_columns()
-    spectra = table.matching(f"{_TT}|{_ANY_POWER}|{_OTHER_POWER}")
+    powers = f"{_TT}|{_ANY_POWER}|{_OTHER_POWER}"
+    if table.columns[0].numeric and not table.matching(_MULTIPOLE) and table.is_whole(0):
+        if table.commented and 0 in table.matching(powers):
+            # The comment is a title, such as "# TT spectrum".
+            table = table.with_names([""] * len(table.columns))
+        elif not table.columns[0].name and table.read([0])[0][0] == 2:
+            table = table.with_names(["l", *(each.name for each in table.columns[1:])])
+    numeric, spectra = table.data_columns(), table.matching(powers)
     ell = table.matching(_MULTIPOLE)[:1] or [index for index in numeric[:-1][:1] if index not in spectra]
     if column is not None:
         power = [table.find(column)]

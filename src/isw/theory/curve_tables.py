@@ -19,9 +19,10 @@ _LOW, _HIGH = "(lo|low|lower|min|left|start|from)", "(hi|high|upper|up|max|right
 _CENTRE = rf"{_Z}(bin)?{_MIDDLE}|(bin)?{_MIDDLE}{_Z}|bin{_MIDDLE}"
 _AVERAGE = "mean|median|med|eff"
 _REDSHIFT = rf"({_AVERAGE}|bin|true|photo?)?{_Z}({_AVERAGE}|bins?|grid|arr|vals?|values?)?|{_CENTRE}"
-_LOWER = rf"({_Z}(bin)?|bin){_LOW}(edge)?|{_LOW}({_Z}|edge)|({_Z}(bin)?|bin)edges?|zl"
-_UPPER = rf"({_Z}(bin)?|bin){_HIGH}(edge)?|{_HIGH}({_Z}|edge)|z[hu]"
+_LOWER = rf"({_Z}(bin)?|bin){_LOW}(edge)?|{_LOW}({_Z}|edge)|({_Z}(bin)?|bin)edges?"
+_UPPER = rf"({_Z}(bin)?|bin){_HIGH}(edge)?|{_HIGH}({_Z}|edge)"
 _NO_MEANING = r"|x|(col|column|field|var|v|c|f)?\d+"
+_NOT_REDSHIFT = r"bins?|chi|r|k|l|ell|a|\w*dist\w*|\w*mag|mass|log\w*|index|scalefactor|cz|v|theta"
 _DENSITY = r"dndz\w*|nz|nofz|pz|pofz|p|pdf|density|prob|probability"
 _COUNTS = r"counts?|num(ber(?!density)\w*)?|n(gals?|objs?|bin|tot|src|qso)|\w*(gals|galaxies)|freq\w*|hist\w*"
 _PER_VOLUME = r"nbarz?|dndv|comoving\w*density"
@@ -40,7 +41,7 @@ QUANTITIES = tuple(_VALUES)
 
 _ANY_VALUE = "|".join(_VALUES.values())
 _ANY_REDSHIFT = "|".join([_REDSHIFT, _LOWER, _UPPER])
-_KNOWN = re.compile("|".join([_ANY_REDSHIFT, _ANY_VALUE, _SOMETHING_ELSE, _LOW, _HIGH]))
+_KNOWN = re.compile("|".join([_ANY_REDSHIFT, _ANY_VALUE, _SOMETHING_ELSE, _NOT_REDSHIFT, _LOW, _HIGH]))
 
 
 class Tabulated(NamedTuple):
@@ -80,7 +81,7 @@ def tabulated(path: FilePath, quantity: str, column: str | int | None, tracer: s
         return name == column or bool(_KNOWN.fullmatch(plain_name(name)))
 
     with open_tables(path, expected) as tables:
-        table = _table(tables, quantity, tracer, os.fspath(path))
+        table = _without_title(_table(tables, quantity, tracer, os.fspath(path)))
         axis = _axis(table, quantity)
         indices = [table.find(column)] if column is not None else _candidates(table, axis, quantity)
         if indices[0] in axis:
@@ -113,6 +114,14 @@ def _table(tables: list[Table], quantity: str, tracer: str | None, source: str) 
             f"choose one with isw.read_curve(path, {quantity!r}, tracer=...) (--{quantity}-tracer)"
         )
     return found[0]
+
+
+def _without_title(table: Table) -> Table:
+    """A comment such as "# CMASS n(z)" or "# bias values" says nothing about the first column."""
+    if not table.commented or table.matching(f"{_ANY_REDSHIFT}|{_LOW}") or 0 in table.matching(_NOT_REDSHIFT):
+        return table
+    rest = ["" if 0 in table.matching(_ANY_VALUE) else column.name for column in table.columns[1:]]
+    return table.with_names(["column 0", *rest])
 
 
 def _axis(table: Table, quantity: str) -> _Axis:

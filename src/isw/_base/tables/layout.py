@@ -4,6 +4,7 @@ import csv
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import NamedTuple, TypeAlias
@@ -84,6 +85,7 @@ class Layout(NamedTuple):
     sample: list[Row]
     angles: frozenset[int]
     """The columns that are written as 12:30:45."""
+    commented: bool
 
 
 class _Heading(NamedTuple):
@@ -109,7 +111,11 @@ def head_of(lines: Iterable[str], most: int = 20_000) -> list[str]:
 def find_layout(head: Sequence[str], expected: Expected, source: str) -> Layout:
     """Try each separator, and keep the one under which the heading and the rows agree best."""
     text = "".join(head)
-    trials = (_trial(head, mark, expected) for mark in _SEPARATORS if mark in text or mark == " ")
+    trials = []
+    for mark in (mark for mark in _SEPARATORS if mark in text or mark == " "):
+        # Under the wrong separator, a quote can open a cell that never ends.
+        with suppress(csv.Error):
+            trials.append(_trial(head, mark, expected))
     best = max(filter(None, trials), key=lambda trial: trial[0], default=None)
     if best is None:
         raise InputError(f"{source} has no usable rows of numbers")
@@ -119,8 +125,8 @@ def find_layout(head: Sequence[str], expected: Expected, source: str) -> Layout:
 def _trial(head: Sequence[str], mark: str, expected: Expected) -> tuple[tuple[float, ...], Layout] | None:
     dialect = Dialect(mark)
     if any(re.match(_IDENTIFIER, line) for line in head):
-        rows = [row.cells for row in dialect.rows(head) if sum(map(_is_value, row.cells)) > 1]
-        dialect = Dialect(mark, identifiers=not any(is_number(cells[0]) for cells in rows))
+        firsts = [row.cells[0] for row in dialect.rows(head) if sum(map(_is_value, row.cells)) > 1]
+        dialect = Dialect(mark, identifiers=not any(map(is_number, firsts)))
     everything = list(dialect.rows(head))
     filled = [row for row in everything if any(map(_is_value, row.cells))]
     if not filled:
@@ -142,22 +148,18 @@ def _trial(head: Sequence[str], mark: str, expected: Expected) -> tuple[tuple[fl
     if heading and not heading.known and not heading.uncommented:
         heading = None
     names = heading.names if heading else [""] * width
-    numeric = (numeric + [False] * len(names))[: len(names)]
     units = _units(head[heading.line + 1 : start], dialect, cells) if heading else []
     angles = {index: unit for index, column in enumerate(cells) if (unit := angle_unit(column))}
     columns = [
-        Column(name, _unit(name, unit) or angles.get(index, ""), kind)
-        for index, (name, unit, kind) in enumerate(
-            zip(names, [*units, *[""] * len(names)], numeric, strict=False)
-        )
+        Column(name, _unit(name, unit) or angles.get(index, ""), bool(kind))
+        for index, (name, unit, kind) in enumerate(islice(zip_longest(names, units, numeric), len(names)))
     ]
     known = heading.known if heading and len(names) >= _used_width(cells) else 0
     # Splitting at decimal commas leaves scraps that look like angles. A known heading settles the matter.
     agreement = len(sample) if known else votes[width] - len(sample) * len(angles) / width / 2
     merit = min(sum(map(_is_numeric, cells)), 2), known, agreement
-    return merit, Layout(
-        dialect, columns, start, [row for row in filled if row.start >= start], frozenset(angles)
-    )
+    rows, commented = [row for row in filled if row.start >= start], bool(heading and not heading.uncommented)
+    return merit, Layout(dialect, columns, start, rows, frozenset(angles), commented)
 
 
 def _is_value(cell: str) -> bool:
@@ -260,6 +262,6 @@ def _units(lines: Sequence[str], dialect: Dialect, cells: Sequence[Sequence[str]
     return [" ".join(filter(None, parts)).strip("-= ") for parts in zip_longest(*fitting)]
 
 
-def _unit(name: str, below: str) -> str:
+def _unit(name: str, below: str | None) -> str:
     bracketed = re.findall(r"[\[(](?!z\))(.+?)[])]", name)
     return below or " ".join(bracketed)

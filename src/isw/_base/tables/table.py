@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import NamedTuple, TypeAlias
 
@@ -45,6 +45,8 @@ class Table:
     """Which of its file's tables this is."""
     remarks: str = ""
     """The file's comments or keywords."""
+    commented: bool = False
+    """Whether the headings come from a comment, which might be a title that has as many words."""
     notes: list[str] = field(default_factory=list)
     """What reading skipped or had to interpret. It is filled in as the rows are read."""
 
@@ -92,11 +94,21 @@ class Table:
         return list(values)
 
     def data_columns(self) -> list[int]:
-        """The columns of numbers, less a first one that only counts the rows, as pandas and R write it."""
+        """The columns of numbers, less any that only counts the rows, as pandas and R write it."""
         numeric = [index for index, column in enumerate(self.columns) if column.numeric]
-        counters = self.matching(_ROW_NUMBER) if self.headed else []
-        named_counters = self.matching("indexlevel0")
-        return [index for index in numeric if index not in (*named_counters, *({0} & set(counters)))]
+        counters = [index for index in self.matching(_ROW_NUMBER) if index == 0 or self.columns[index].plain]
+        return [
+            index for index in numeric if not (self.headed and index in counters and self.is_whole(index))
+        ]
+
+    def is_whole(self, index: int) -> bool:
+        """Whether a column of a small table holds only whole numbers."""
+        return not (self.read([index])[0] % 1).any()
+
+    def with_names(self, names: Sequence[str]) -> "Table":
+        return replace(
+            self, columns=[old._replace(name=name) for old, name in zip(self.columns, names, strict=True)]
+        )
 
 
 def plain_name(name: str) -> str:

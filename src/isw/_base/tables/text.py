@@ -44,7 +44,9 @@ def text_table(
 
     estimate = size * len(head) // max(1, len("".join(head))) if bulk else first.count("\n")
     remarks = "".join(head[: layout.start])
-    return Table(source, layout.columns, estimate, blocks, remarks=remarks, notes=notes)
+    return Table(
+        source, layout.columns, estimate, blocks, remarks=remarks, commented=layout.commented, notes=notes
+    )
 
 
 def _pieces(text: str, file: IO[str], line: int) -> Iterator[tuple[str, int]]:
