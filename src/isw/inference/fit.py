@@ -10,18 +10,18 @@ from isw._base.arguments import whole_number
 from isw._base.errors import InputError
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, FilePath, Seed
-from isw._base.workers import serial_blas, slices
-from isw.inference.likelihood import STEP, Likelihood
-from isw.inference.model import Terms
-from isw.inference.parameters import COSMOLOGICAL, Prior, PriorLike, canonical_names, kind_of
-from isw.inference.posterior import Peak, Posterior
+from isw._base.workers import serial_blas
+from isw.inference.likelihood import Likelihood
+from isw.inference.parameters import COSMOLOGICAL, Prior, PriorLike, canonical_names, free_and_fixed, kind_of
+from isw.inference.posterior import Posterior
 from isw.inference.results import Fit, FittedSpectrum
-from isw.inference.sampling import Proposal, Samples, normalised, resampled, sample, stratified
+from isw.inference.sampling import resampled
+from isw.inference.search import Search
 from isw.spectra.results import Bandpowers
 
 MOST_SAMPLES = 1_000_000
-_INNER_DRAWS = 48
-"""Of the amplitudes and biases, for each cosmology."""
+_DEFAULT_SAMPLES = (8000, 300, 2000)
+"""With no late-time parameter, one, and more. Stratified draws of one are worth more than their number."""
 _CHAIN_ROWS = 4000
 _AT_A_LIMIT = math.exp(-2)
 """A posterior that is still this high at a limit, beside its peak, would reach past it at 95%."""
@@ -65,41 +65,30 @@ def fit(
     seed = root_seed(rng)
     likelihood = bandpowers if isinstance(bandpowers, Likelihood) else Likelihood(bandpowers, **options)
     given = _requested(parameters, likelihood)
-    chosen = likelihood.resolved(given)
-    # A nuisance parameter that is merely named keeps the prior that it has.
     names = canonical_names(given, likelihood.fiducial)
-    chosen |= {
-        name: likelihood.priors[name]
-        for each, name in names.items()
-        if given[each] is None and name in likelihood.priors
-    }
-    priors = {name: prior for name, prior in chosen.items() if isinstance(prior, Prior)}
-    fixed = {name: value for name, value in chosen.items() if not isinstance(value, Prior)}
+    priors, fixed = free_and_fixed(likelihood.resolved(given))
     posterior = likelihood.posterior(priors, fixed)
-    every = {
-        name: prior for name, prior in (priors | likelihood.priors | priors).items() if name not in fixed
-    }
-    _check_free(posterior, every, likelihood.fiducial | likelihood.fixed | fixed)
-    wanted = (
-        _default_samples(posterior)
-        if samples is None
-        else whole_number("samples", samples, least=200, most=MOST_SAMPLES)
-    )
+    # The same priors with the nuisance parameters', after those that were asked for.
+    every = priors | {name: each for name, each in likelihood.priors.items() if name not in names.values()}
+    _check_free(posterior, every)
+    wanted = _DEFAULT_SAMPLES[min(len(posterior.late.names), 2)] if samples is None else samples
+    whole_number("samples", wanted, least=200, most=MOST_SAMPLES)
 
     with serial_blas():
-        search = _Search(posterior, likelihood.fiducial)
+        search = Search(posterior, likelihood.fiducial)
         late = search.best()
         drawn = search.samples(late, wanted, stream(seed, 0))
         # The samples may have met a better valley than the one nearest the fiducial model.
-        late = min(late, search.best(drawn.rows[drawn.rows[:, -1].argmin()]), key=lambda peak: peak.chi2)
-        best = search.completed(late)
-        delta_chi2 = (
-            _without_isw(likelihood, every, fixed, best) - late.chi2 if "A" in likelihood.fiducial else None
-        )
+        lowest = drawn.rows[drawn.rows[:, -1].argmin(), : len(late.values)]
+        late = min(late, search.best(lowest), key=lambda peak: peak.chi2)
+        best, delta_chi2 = search.values(late), None
+        if "A" in likelihood.fiducial:
+            delta_chi2 = _without_isw(likelihood, every, fixed, best) - late.chi2
 
     spelt = {name: name for name in every} | {name: each for each, name in names.items() if name in every}
     columns = {name: drawn.rows[:, posterior.names.index(name)] for name in every}
-    weights, held = drawn.weights, likelihood.fixed | fixed
+    weights = drawn.weights
+    held = {name: value for name, value in (likelihood.fixed | fixed).items() if name not in every}
     mean = {name: float(weights @ column) for name, column in columns.items()}
     error = {name: math.sqrt(weights @ (column - mean[name]) ** 2) for name, column in columns.items()}
     quantiles = {spelt[name]: _quantiles(column, weights).tolist() for name, column in columns.items()}
@@ -132,108 +121,6 @@ def fit(
     )
 
 
-class _Search:
-    """The best fit and the samples of one posterior. Its polynomial parameters follow its late-time ones."""
-
-    def __init__(self, posterior: Posterior, start: Mapping[str, float]) -> None:
-        self._posterior = posterior
-        self._late = np.clip(
-            [start[name] for name in posterior.late.names], posterior.late.low, posterior.late.high
-        )
-        if not posterior.allows(self._late):
-            self._late = np.where(
-                [name in ("w0", "wa") for name in posterior.late.names], posterior.late.low, self._late
-            )
-        if not posterior.allows(self._late):
-            raise InputError(
-                "w0 + wa >= 0 everywhere in the priors, so dark energy rules the early universe; lower wa"
-            )
-        terms = posterior.terms(self._late)
-        self._start = np.array([start[name] for name in posterior.polynomial.names]) * posterior.clustering(
-            terms
-        )
-        self._follow(terms)
-
-    def best(self, start: Array | None = None) -> Peak:
-        """Over the late-time parameters, with the others at their best for each."""
-        posterior = self._posterior
-
-        def profiled(late: Array) -> Array:
-            return posterior.peak(posterior.terms(late), self._start).residuals
-
-        def residuals(late: Array) -> Array:
-            return profiled(late) + (0 if posterior.allows(late) else np.inf)
-
-        def slopes(late: Array) -> Array:
-            changes = [profiled(late - step) - profiled(late + step) for step in STEP * np.eye(len(late))]
-            return np.reshape(changes, (len(late), -1 if changes else self._size)).T / (2 * STEP)
-
-        peak = posterior.late.peak(
-            residuals, slopes, self._late if start is None else start[: len(self._late)], 1e-4
-        )
-        self._follow(posterior.terms(peak.values))
-        return peak
-
-    def completed(self, late: Peak) -> dict[str, float]:
-        posterior = self._posterior
-        terms = posterior.terms(late.values)
-        values = posterior.peak(terms, self._start).values
-        noises = posterior.noise(terms, values, np.zeros(len(posterior.noises.names)))
-        return dict(zip(posterior.names, np.r_[late.values, values, noises].tolist(), strict=True))
-
-    def samples(self, late: Peak, wanted: int, rng: np.random.Generator) -> Samples:
-        """Each row has the posterior's parameters, and then χ²."""
-        posterior = self._posterior
-        if posterior.late.names:
-            space, peak = posterior.late, late
-
-            def density(points: Array) -> tuple[Array, Array]:
-                log_densities, rows = zip(*(self._marginal(point, rng) for point in points), strict=True)
-                return np.array(log_densities), np.array(rows)
-        else:
-            terms = posterior.terms(late.values)
-            space, peak = posterior.polynomial, posterior.peak(terms, self._start)
-
-            def density(points: Array) -> tuple[Array, Array]:
-                parts = [points[part] for part in slices(len(points), 250)]
-                rows = np.vstack(
-                    [self._rows(terms, part, posterior.chi2(terms, part), rng) for part in parts]
-                )
-                return -rows[:, -1] / 2, rows
-
-        return sample(density, space, peak.values, np.linalg.inv(peak.information), wanted, rng)
-
-    def _marginal(self, late: Array, rng: np.random.Generator) -> tuple[float, Array]:
-        """An unbiased estimate of the integral over the polynomial parameters, and one draw of them.
-
-        A sampler that uses such an estimate still has the exact posterior (Andrieu & Roberts 2009).
-        """
-        posterior = self._posterior
-        nothing = -math.inf, np.zeros(len(posterior.names) + 1)
-        if not posterior.allows(late):
-            return nothing
-        terms = posterior.terms(late)
-        peak = posterior.peak(terms, self._start, tolerance=0.03)
-        proposal = Proposal(peak.values, np.linalg.inv(peak.information))
-        points, log_proposal = proposal.draw(stratified(rng, _INNER_DRAWS, len(peak.values)))
-        chi2 = posterior.chi2(terms, points) + np.sum(posterior.late.pulls(late) ** 2)
-        if not np.isfinite(chi2).any():
-            return nothing
-        log_weights = -chi2 / 2 - log_proposal
-        drawn = resampled(normalised(log_weights), 1, rng)
-        row = np.append(late, self._rows(terms, points[drawn], chi2[drawn], rng))
-        return np.logaddexp.reduce(log_weights) + posterior.log_volume(terms), row
-
-    def _rows(self, terms: Terms, points: Array, chi2: Array, rng: np.random.Generator) -> Array:
-        normals = rng.standard_normal((len(points), len(self._posterior.noises.names)))
-        return np.column_stack([points, self._posterior.noise(terms, points, normals), chi2])
-
-    def _follow(self, terms: Terms) -> None:
-        """Start later searches from this cosmology's peak."""
-        peak = self._posterior.peak(terms, self._start)
-        self._start, self._size = peak.values * self._posterior.clustering(terms), len(peak.residuals)
-
-
 def _requested(parameters: Any, likelihood: Likelihood) -> dict[str, PriorLike]:
     if parameters is None:
         bins = [f"A_{index}" for index in range(likelihood.redshift_bins) if likelihood.redshift_bins > 1]
@@ -248,16 +135,11 @@ def _requested(parameters: Any, likelihood: Likelihood) -> dict[str, PriorLike]:
     return dict.fromkeys(names)
 
 
-def _check_free(posterior: Posterior, priors: Mapping[str, Prior], values: Mapping[str, float]) -> None:
+def _check_free(posterior: Posterior, priors: Mapping[str, Prior]) -> None:
     if not (posterior.late.names or posterior.polynomial.names):
         raise InputError("there is nothing to fit; name a parameter, such as A or sigma8")
     if idle := [name for name in priors if name not in posterior.names]:
         raise InputError(f"{idle[0]} changes no band, since each has its own amplitude; leave it out")
-
-
-def _default_samples(posterior: Posterior) -> int:
-    """Stratified draws of one parameter are worth far more than their number."""
-    return {0: 8000, 1: 300}.get(len(posterior.late.names), 1000)
 
 
 def _without_isw(
@@ -266,7 +148,7 @@ def _without_isw(
     """The least χ² with no correlation with the temperature, and all else free as before."""
     none = {name: 0.0 for name in ("A", *priors, *fixed, *likelihood.fixed) if kind_of(name) == "A"}
     posterior = likelihood.posterior(priors, dict(fixed) | none)
-    return _Search(posterior, best).best().chi2
+    return Search(posterior, best).best().chi2
 
 
 def _chi2_tail(chi2: float, freedom: int) -> float | None:
@@ -335,6 +217,8 @@ def _assumptions(
         )
     if held:
         notes.append(f"Fixed: {', '.join(f'{name} = {value:.4g}' for name, value in held.items())}.")
+    if "A" in free and any(kind_of(name) == "bias" for name in held):
+        notes.append("A scales as 1 / b, and its error has nothing for a bias that is fixed.")
     samples = [each for each in likelihood.bandpowers.tracers if f"bias_{each.name}" in likelihood.fiducial]
     if constant := [each.name for each in samples if each.bias is None or not np.ptp(each.bias.values)]:
         notes.append(f"The bias is constant in redshift for {', '.join(constant)}.")

@@ -13,7 +13,7 @@ from isw.inference.fields import CoarseSpectra, exact_spectra, fields_of, galaxy
 from isw.inference.late_time import LateTime
 from isw.inference.parameters import COSMOLOGICAL
 from isw.spectra.results import Bandpowers
-from isw.theory.cosmology import Cosmology
+from isw.theory.cosmology import Cosmology, CosmologyLike, as_cosmology
 from isw.theory.projection import lagrange_weights
 from isw.theory.spectra import Spectra
 
@@ -94,8 +94,12 @@ class BandModel:
         summed = np.bincount(cells.ravel(), weights.ravel(), len(self._starts) * width)
         return summed.reshape(-1, width)[:, :-1] * self._gain
 
-    def terms(self, late: Mapping[str, float]) -> Terms:
-        """For the late-time parameters and shifts of n(z) that are given."""
+    def terms(self, late: Mapping[str, float], outside: Terms | None = None) -> Terms:
+        """For the late-time parameters and shifts of n(z) that are given, or an `outside_terms` shifted."""
+        if outside is not None:
+            if given := [name for name in late if name in COSMOLOGICAL]:
+                raise InputError(f"{', '.join(given)} cannot be given with theory=, which sets the cosmology")
+            return outside._replace(values=outside.values + self.terms(late).values - self.terms({}).values)
         if not late and len(self._edges) == 2:
             return self._fiducial_terms
         universe = self.late_time.universe({name: late[name] for name in COSMOLOGICAL if name in late})
@@ -111,14 +115,14 @@ class BandModel:
         values = (of_exact * scale + of_change * change).sum(0)
         return Terms(values, self._clustering(np.exp(np.log(growth).mean(0))))
 
-    def outside_terms(self, theory: Cosmology | Spectra) -> Terms:
+    def outside_terms(self, theory: Spectra | CosmologyLike) -> Terms:
         """From the full theory in another cosmology, or from spectra at each tracer's stated bias."""
         if len(self._edges) > 2:
             raise InputError("an outside theory has no ISW effect by redshift; drop redshift_bins")
         if isinstance(theory, Spectra):
             spectra = self._given_spectra(theory)
         else:
-            spectra = exact_spectra(self._fields, self._lmax, theory, self._physics)
+            spectra = exact_spectra(self._fields, self._lmax, as_cosmology(theory), self._physics)
         nodes = np.minimum(self._coarse.nodes, self._lmax)
         ratio = (spectra[self._leads, self._leads] / self._exact[self._leads, self._leads].clip(1e-300))[
             :, nodes

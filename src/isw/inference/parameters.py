@@ -165,6 +165,11 @@ def prior_of(name: str, given: PriorLike) -> Prior | float:
     return Prior(low, high, prior.mean, prior.error)
 
 
+def free_and_fixed(chosen: Mapping[str, Prior | float]) -> tuple[dict[str, Prior], dict[str, float]]:
+    free = {name: each for name, each in chosen.items() if isinstance(each, Prior)}
+    return free, {name: each for name, each in chosen.items() if not isinstance(each, Prior)}
+
+
 def _as_prior(name: str, given: PriorLike) -> Prior:
     if given is None or isinstance(given, Prior):
         return given or Prior()

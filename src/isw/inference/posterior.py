@@ -102,6 +102,7 @@ class Posterior:
         self._free = np.array([model.names.index(name) for name in self.polynomial.names], int)
         self._scaled = np.array([name in scaled for name in self.polynomial.names], bool)
         self._bandpowers = bandpowers
+        self._outside: Terms | None = None
 
         whiten = np.linalg.inv(np.linalg.cholesky(bandpowers.covariance / np.outer(*[bandpowers.errors] * 2)))
         whiten /= bandpowers.errors
@@ -118,10 +119,11 @@ class Posterior:
         self._whiten = np.vstack([whiten - shapes @ fitted, (precision[:, None] * fitted)[precision > 0]])
         self._hold(fixed)
 
-    def at(self, fixed: Mapping[str, float]) -> Self:
-        """The same with other values for the parameters that are not free."""
+    def at(self, fixed: Mapping[str, float], outside: Terms | None) -> Self:
+        """The same with other values for the parameters that are not free, and perhaps an outside theory."""
         moved = copy.copy(self)
         moved._hold(fixed)
+        moved._outside = outside
         return moved
 
     def _hold(self, fixed: Mapping[str, float]) -> None:
@@ -138,7 +140,9 @@ class Posterior:
         return bool(self.late.holds(late)) and values["w0"] + values["wa"] < 0
 
     def terms(self, late: Array) -> Terms:
-        return self.model.terms(self.fixed_late | dict(zip(self.late.names, late, strict=True)))
+        return self.model.terms(
+            self.fixed_late | dict(zip(self.late.names, late, strict=True)), self._outside
+        )
 
     def difference(self, terms: Terms, values: Array) -> Array:
         """The data less the model, with the free noises at their priors' means."""

@@ -10,7 +10,7 @@ import numpy as np
 from isw._base.errors import ConvergenceError
 from isw._base.progress import task
 from isw._base.types import Array
-from isw.inference.posterior import Space
+from isw.inference.posterior import Peak, Space
 
 Density: TypeAlias = Callable[[Array], tuple[Array, Array]]
 """From points (n, dimensions) to their log densities, and a row of values to keep for each."""
@@ -95,10 +95,9 @@ def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
     )
 
 
-def sample(
-    density: Density, space: Space, centre: Array, covariance: Array, wanted: int, rng: np.random.Generator
-) -> Samples:
-    """At least `wanted` effective samples, starting from a Gaussian approximation."""
+def sample(density: Density, space: Space, peak: Peak, wanted: int, rng: np.random.Generator) -> Samples:
+    """At least `wanted` effective samples, starting from the Gaussian of the `peak`."""
+    centre, covariance = peak.values, np.linalg.inv(peak.information)
     dimensions, spent = len(centre), 0
     # What a Gaussian posterior would give, by a margin. One dimension is a quadrature, and needs no chain.
     enough = 0.1 if dimensions == 1 else 0.55 * 0.93**dimensions
@@ -131,7 +130,7 @@ def sample(
             weights, spent = normalised(log_weights), spent + len(more[0])
             effective = 1 / (weights @ weights)
         if effective >= wanted:
-            samples = Samples(rows, weights, Convergence("importance", True, spent, effective))
+            samples = Samples(rows, weights, Convergence("importance", True, spent, float(effective)))
         else:
             samples = _ensemble(density, points, log_weights, wanted, spent, rng, report)
         report(1)

@@ -121,7 +121,7 @@ def _draw_spectrum(ax: Axes, spectrum: FittedSpectrum) -> None:
 
 
 def _draw_marginal(ax: Axes, result: Fit, name: str, edges: Array) -> None:
-    centres, density = _centres(edges), _density([result.chain[name]], [edges])
+    centres, density = _centres(edges), _density(result, [name], [edges])
     intervals = {"95%": result.interval95[name], "68%": result.interval[name]}
     for (label, limits), shade in zip(intervals.items(), _SHADES, strict=True):
         inside = np.linspace(*limits, _CELLS)
@@ -134,7 +134,7 @@ def _draw_marginal(ax: Axes, result: Fit, name: str, edges: Array) -> None:
 
 
 def _draw_regions(ax: Axes, result: Fit, names: tuple[str, str], edges: tuple[Array, Array]) -> None:
-    density = _density([result.chain[name] for name in names], edges)
+    density = _density(result, names, edges)
     falling = np.sort(density, axis=None)[::-1]
     levels = falling[np.searchsorted(np.cumsum(falling), np.array([0.954, 0.683]) * falling.sum())]
     ax.contourf(*map(_centres, edges), density.T, [*levels, 2 * falling[0]], colors=_SHADES)
@@ -153,15 +153,17 @@ def _centres(edges: Array) -> Array:
     return np.linspace(edges[0], edges[-1], len(edges) - 1)
 
 
-def _density(columns: Sequence[Array], edges: Sequence[Array]) -> Array:
+def _density(result: Fit, names: Sequence[str], edges: Sequence[Array]) -> Array:
     """A histogram smoothed along the samples' own tilt, so that a thin degeneracy stays thin."""
     from scipy.signal import fftconvolve
 
+    columns = [result.chain[name] for name in names]
     cells = np.array(
         [(column - each[0]) / (each[1] - each[0]) for column, each in zip(columns, edges, strict=True)]
     )
-    # Below Scott's rule, which would widen the regions by a few per cent.
-    width = 0.8 * len(cells[0]) ** (-1 / (len(cells) + 4)) * (1 if len(cells) > 1 else 1.5)
+    width = min(len(cells[0]), result.convergence.effective_samples) ** (
+        -1 / (len(cells) + 4)
+    )  # Scott's rule.
     covariance = np.atleast_2d(np.cov(cells)) * width**2 + 0.3 * np.eye(len(cells))
     offsets = np.moveaxis(np.indices([_CELLS // 2 + 1] * len(cells)) - _CELLS // 4, 0, -1)
     kernel = np.exp(-np.vecdot(offsets @ np.linalg.inv(covariance), offsets) / 2)
