@@ -5,11 +5,13 @@ from ._base.errors import IswError as IswError
 from .anomalies.alignment import Alignments as Alignments
 from .anomalies.alignment import alignments as alignments
 from .anomalies.alignment import octopole_planarity as octopole_planarity
-from .anomalies.comparison import Statistic as Statistic
+from .anomalies.analysis import multipole_analysis as multipole_analysis
 from .anomalies.large_angles import large_angle_anomalies as large_angle_anomalies
-from .anomalies.over_posteriors import Anomalies as Anomalies
 from .anomalies.over_posteriors import multipole_anomalies as multipole_anomalies
+from .anomalies.results import Anomalies as Anomalies
 from .anomalies.results import LargeAngles as LargeAngles
+from .anomalies.statistics import AnomalyChoices as AnomalyChoices
+from .anomalies.statistics import Statistic as Statistic
 from .anomalies.vectors import angular_momentum_axis as angular_momentum_axis
 from .anomalies.vectors import multipole_vectors as multipole_vectors
 from .campaigns.campaign import campaign as campaign

@@ -10,10 +10,12 @@ from isw.report.plots.detection import (
     null_distributions,
 )
 from isw.report.plots.forecast import build_up
+from isw.report.plots.large_angles import angular_correlation, lmax_scans, local_variance
 from isw.report.plots.multipoles import multipole_vectors, posteriors
 from isw.report.plots.sky import inpainted_maps, isw_map, sky_map
 
 __all__ = [
+    "angular_correlation",
     "bandpowers",
     "build_up",
     "correlation_function",
@@ -21,6 +23,8 @@ __all__ = [
     "grid_significances",
     "inpainted_maps",
     "isw_map",
+    "lmax_scans",
+    "local_variance",
     "multipole_vectors",
     "needlets",
     "null_distributions",

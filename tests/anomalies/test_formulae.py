@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, optimize, stats
+from scipy import integrate, optimize
 from scipy.spatial.transform import Rotation
 
 import isw
 from isw.anomalies import formulae
-from isw.anomalies.comparison import calibrated_pvalues
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import alm_from_modes, cross_power, gaussian_modes, with_lmax
-from isw.harmonics.transforms import rotate
+from isw.harmonics.transforms import analyse, rotate, synthesise
+from isw.harmonics.windows import pixel_window
 from tests.multipoles.skies import directions
 
 
@@ -21,11 +21,19 @@ def sky_modes(lmax, seed=0):
     return gaussian_modes(isw.cmb_spectrum(lmax=lmax), np.random.default_rng(seed))
 
 
-def test_correlation_is_the_integral_beyond_sixty_degrees():
+@pytest.mark.parametrize("degrees", [60, 100])
+def test_correlation_is_the_integral_beyond_an_angle(degrees):
     cl = isw.cmb_spectrum(lmax=30)
     correlation = np.polynomial.Legendre(cl * (2 * np.arange(31) + 1) / (4 * np.pi))
-    expected, _ = integrate.quad(lambda x: correlation(x) ** 2, -1, 0.5, limit=200)
-    assert formulae.large_angle_correlation(cl) == pytest.approx(expected, rel=1e-8)
+    expected, _ = integrate.quad(lambda x: correlation(x) ** 2, -1, np.cos(np.radians(degrees)), limit=200)
+    assert formulae.large_angle_correlation(cl, degrees=degrees) == pytest.approx(expected, rel=1e-8)
+
+
+def test_antipodal_correlation_is_the_mean_product_of_opposite_pixels():
+    modes = sky_modes(12)
+    sky, opposite = hp.alm2map(alm_from_modes(modes), 32), hp.vec2pix(32, *-directions(32))
+    found = formulae.antipodal_correlation(cross_power(modes, modes))
+    assert found == pytest.approx(np.mean(sky * sky[opposite]), abs=1e-3 * sky.var())
 
 
 def test_cut_sky_correlation_is_the_mean_over_observed_pairs():
@@ -39,10 +47,12 @@ def test_cut_sky_correlation_is_the_mean_over_observed_pairs():
     assert formulae.large_angle_correlation(*spectra) == pytest.approx(expected, rel=0.02)
 
 
-def test_parity_compares_even_and_odd_multipoles_up_to_27():
+def test_parity_compares_even_and_odd_multipoles():
     ell = np.arange(65)
     scaled = np.where(ell > 27, 100, np.where(ell % 2, 4, 3))
-    assert formulae.point_parity(scaled / np.maximum(ell * (ell + 1), 1)) == pytest.approx(0.75)
+    assert formulae.point_parity(
+        scaled / np.maximum(ell * (ell + 1), 1), np.array([3, 27, 28])
+    ) == pytest.approx([0.75, 0.75, (13 * 3 + 100) / 14 / 4])
 
 
 def test_variance_is_that_of_the_smoothed_and_degraded_map():
@@ -55,14 +65,58 @@ def test_variance_is_that_of_the_smoothed_and_degraded_map():
     assert formulae.cut_sky_variance(modes, Footprint(mask, 64)) == pytest.approx(observed.var(), rel=2e-3)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_local_variance_is_that_of_pixels_in_discs(seed):
-    modes = sky_modes(24, seed)
+@pytest.mark.parametrize("masked", [False, True])
+def test_northern_variance_is_that_of_the_pixels_north_of_the_ecliptic(masked):
+    modes, mask = sky_modes(48), isw.galactic_mask(64) | (not masked)
+    window = hp.gauss_beam(np.radians(640 / 60), 48) * pixel_window(16, 48)
+    north = hp.Rotator(coord="GE")(directions(64))[2] > 0
+    expected = hp.alm2map(hp.almxfl(alm_from_modes(modes), window), 64)[north & mask].var()
+    region = formulae.northern_region(Footprint(mask, 96))
+    assert formulae.region_variance(modes, region) == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize("degrees", [8, 20])
+def test_local_variance_is_that_of_pixels_in_discs(degrees):
+    modes, mask = sky_modes(24, degrees), isw.galactic_mask(128)
     sky = hp.alm2map(alm_from_modes(modes), 128)
-    variances = [sky[hp.query_disc(128, centre, np.radians(8))].var() for centre in directions(16).T]
-    mean, dipole = hp.fit_dipole(np.array(variances))
-    assert formulae.mean_local_variance(cross_power(modes, modes)) == pytest.approx(mean, rel=2e-3)
-    assert formulae.local_variance_dipole(modes) == pytest.approx(dipole, abs=2e-3 * mean)
+    discs = [hp.query_disc(128, centre, np.radians(degrees)) for centre in directions(16).T]
+    mean, dipole = hp.fit_dipole(np.array([sky[disc].var() for disc in discs]))
+    assert formulae.mean_local_variance(cross_power(modes, modes), degrees) == pytest.approx(mean, rel=2e-3)
+    found = formulae.local_variance_dipole(formulae.dipole_couplings(modes[None]), degrees)[0]
+    assert found == pytest.approx(dipole, abs=2e-3 * mean)
+
+    drawn = formulae.local_variance_map(modes, analyse(mask, 96, dtype=float), degrees)
+    coverage = np.array([mask[disc].mean() for disc in discs])
+    expected = [sky[disc[mask[disc]]].var() for disc, seen in zip(discs, coverage, strict=True) if seen > 0.5]
+    assert np.std(drawn[coverage > 0.5] - expected) < 0.05 * np.std(expected)
+    assert not drawn[coverage < 0.1].any()
+
+
+def test_times_direction_multiplies_the_map():
+    modes = with_lmax(sky_modes(9), 10)
+    products = synthesise(formulae.times_direction(modes[None])[:, 0], 8)
+    assert products == pytest.approx(directions(8) * synthesise(modes, 8))
+
+
+def hat(angle, arcmin):
+    y, scale = 2 * np.tan(angle / 2), np.radians(arcmin / 60)
+    return (1 + y**2 / 4) ** 2 * (2 - (y / scale) ** 2) * np.exp(-((y / scale) ** 2) / 2)
+
+
+@pytest.mark.parametrize("arcmin", [200, 900])
+def test_the_mexican_hat_is_the_transform_of_its_profile(arcmin):
+    angles = np.linspace(0, 3, 20_000)
+    expected = hp.beam2bl(hat(angles, arcmin), angles, 64)
+    assert formulae.mexican_hat(arcmin, 64) == pytest.approx(expected / expected.max(), abs=1e-5)
+
+
+def test_the_coldest_spot_is_that_of_a_convolution_on_pixels():
+    modes, allowed = sky_modes(24), isw.galactic_mask(8)
+    angles = np.arccos((directions(8).T[allowed] @ directions(32)).clip(-1, 1))
+    coefficients = hat(angles, 600) @ hp.alm2map(alm_from_modes(modes), 32)
+    (depth,), (pixel,) = formulae.coldest_spot(modes[None], formulae.mexican_hat(600, 24), allowed)
+    assert pixel == np.flatnonzero(allowed)[coefficients.argmin()]
+    assert depth == pytest.approx(coefficients.min() / np.sqrt(np.mean(coefficients**2)), rel=2e-3)
 
 
 def planarity_by_turning(octopole):
@@ -97,16 +151,3 @@ def test_planarity_depends_on_neither_frame_nor_unit(seed, unit):
 def test_planarity_refuses_what_is_no_octopole(modes):
     with pytest.raises(isw.InputError, match="modes"):
         isw.octopole_planarity(modes)
-
-
-def joint_of(observed, null):
-    names = range(len(null))
-    return calibrated_pvalues(dict(enumerate(observed)), dict(enumerate(null)), dict.fromkeys(names, "high"))
-
-
-def test_joint_pvalue_counts_independent_statistics_and_not_copies():
-    null = np.random.default_rng(0).standard_normal((5, 50_000))
-    observed = [stats.norm.isf(0.02), 0, 0, 0, 0]
-    assert joint_of(observed, null)[1] == pytest.approx(1 - 0.98**5, rel=0.06)
-    pvalues, joint = joint_of([observed[0]] * 5, [null[0]] * 5)
-    assert joint == pvalues[0] == pytest.approx(0.02, rel=0.06)

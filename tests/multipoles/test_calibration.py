@@ -20,7 +20,10 @@ def test_the_defaults_with_the_planck_mask_and_bright_dust(data):
     )
     assert chi2 == approx(12, abs=1.5)
     assert rms < 7.5
-    assert chi_squared(isw.multipole_posterior(maps[:20] + 100 * dust, mask), modes[:20, 4:16])[0] > 24
+    assert (
+        chi_squared(isw.multipole_posterior(maps[:20] + 100 * dust, mask, check=False), modes[:20, 4:16])[0]
+        > 24
+    )
 
 
 @pytest.mark.parametrize(
@@ -77,7 +80,8 @@ def test_uneven_noise():
     rms = 100 * np.sqrt(cosecant(16))
     maps += rms * np.random.default_rng(2).standard_normal(maps.shape)
     stated, unstated = (
-        isw.multipole_posterior(maps, holed_mask(16), nside=8, noise=noise) for noise in (rms, 0)
+        isw.multipole_posterior(maps, holed_mask(16), nside=8, noise_rms=noise, check=bool(np.ndim(noise)))
+        for noise in (rms, 0)
     )
     assert chi_squared(stated, modes[:, 4:16])[0] == approx(12, abs=1.2)
     assert stated[0].misfit == approx(1, abs=0.2)

@@ -29,7 +29,10 @@ def test_equals_the_printed_equations(variance):
     rms = 1 + cosecant(8)
     template = DUST if variance is None else isw.Template(DUST, amplitude=2, variance=variance)
     posterior = fit(
-        isw.SkyMap(MAP + 2 * DUST, unit="uK", fwhm_arcmin=200), templates=[template], noise=rms, noise_floor=0
+        isw.SkyMap(MAP + 2 * DUST, unit="uK", fwhm_arcmin=200),
+        templates=[template],
+        noise_rms=rms,
+        noise_floor=0,
     )
     window = gaussian_beam(200, 32) * pixel_window(8, 32)
     mean, covariance = dense_posterior(MAP, np.flatnonzero(MASK), 8, CL, window, [DUST], variance, rms[MASK])
@@ -69,7 +72,7 @@ def test_hidden_values_a_monopole_a_dipole_and_a_template_change_nothing(nside, 
     sky, mask, dust = simulated(1, nside, fwhm=300)[0][0], holed_mask(nside), cosecant(nside)
     changed = sky + 2.7255e6 + np.array([1000, -2000, 2500]) @ directions(nside) + 1e4 * dust
     changed[~mask] = np.resize([np.nan, 1e9, hp.UNSEEN, -np.inf], np.count_nonzero(~mask))
-    options = {"nside": 8, "smoothing_arcmin": smoothing}
+    options = {"nside": 8, "smoothing_arcmin": smoothing, "check": False}
     before = fit(sky, mask, templates=[dust], **options)
     after = fit(changed, mask, templates=[np.where(mask, dust, np.nan)], **options)
     assert after.mean == approx(before.mean, abs=1e-6)
@@ -81,9 +84,14 @@ def test_hidden_values_a_monopole_a_dipole_and_a_template_change_nothing(nside, 
 def test_a_map_in_another_frame_gives_galactic_modes(frame):
     modes = simulated(1, 8)[1][0]
     turned = synthesise(rotate(modes, frame_rotation("galactic", frame)), 32)
-    sky, mask = isw.SkyMap(turned, frame=frame, unit="uK", pixel_window=False), isw.galactic_mask(32)
+    sky, mask = (
+        isw.SkyMap(turned, frame=frame, unit="uK", pixel_window=False, check=False),
+        isw.galactic_mask(32),
+    )
     assert fit(sky, None, nside=8).mean == approx(modes[4:16], abs=0.3)
-    expected = fit(isw.SkyMap(synthesise(modes, 32), unit="uK", pixel_window=False), mask, nside=8).covariance
+    expected = fit(
+        isw.SkyMap(synthesise(modes, 32), unit="uK", pixel_window=False, check=False), mask, nside=8
+    ).covariance
     assert fit(sky, mask, nside=8).covariance == approx(expected, abs=0.2 * expected.max())
 
 
@@ -95,7 +103,7 @@ def test_removing_the_kinetic_quadrupole(frequency, factor):
 
 
 def test_a_stack_equals_its_maps_for_any_workers():
-    maps, mask = simulated(3, 64, fwhm=300)[0], holed_mask(64)
+    maps, mask = simulated(3, 64)[0], holed_mask(64)
     stack = fit(maps, mask, nside=8, workers=2)
     assert len(stack) == 3
     assert stack[1].mean == approx(fit(maps[1], mask, nside=8, workers=1).mean, abs=1e-9)
@@ -136,9 +144,9 @@ def test_the_coarsening_s_adjoint(smoothing):
         ({"ells": (1, 2)}, "ells=1"),
         ({"ells": (2, 2)}, "once"),
         ({"ells": (2, 15)}, "too high for nside 8"),
-        ({"noise": -1}, "noise=-1"),
-        ({"noise": np.ones(12)}, "rms of each pixel"),
-        ({"noise": -DUST}, "negative"),
+        ({"noise_rms": -1}, "noise_rms=-1"),
+        ({"noise_rms": np.ones(12)}, "rms of each pixel"),
+        ({"noise_rms": -DUST}, "negative"),
         ({"cmb": MAP / 1000}, "mK"),
     ],
 )
@@ -154,3 +162,21 @@ def test_bad_input(options, message):
 def test_a_template_s_prior_must_mean_something(options):
     with pytest.raises(isw.InputError, match="variance"):
         isw.Template(DUST, **options)
+
+
+@pytest.mark.parametrize("factor", [1 / 2.7255, 1.5])
+@pytest.mark.parametrize("nside", [8, 128])
+def test_a_map_whose_power_is_not_the_spectrums_is_refused(factor, nside):
+    cmb, mask = simulated(1, nside)[0][0], holed_mask(nside)
+    with pytest.raises(isw.InputError, match="times the theory's power"):
+        isw.multipole_posterior(factor * cmb, mask, nside=8)
+
+
+def test_the_fitted_multipoles_may_have_any_power():
+    loud = MAP + synthesise(np.r_[np.zeros(4), 3000.0, np.zeros(4)], 8)
+    assert fit(isw.SkyMap(loud, unit="uK")).mean[0] == approx(3000, rel=0.05)
+
+
+def test_an_observed_sky_stands_for_its_map_mask_and_templates():
+    dust = {"dust": isw.Template(DUST, amplitude=1, variance=4)}
+    assert fit(isw.observe(MAP, MASK, templates=dust), None) == fit(templates=dust)

@@ -44,6 +44,7 @@ MAKERS = {
     "bandpowers": _bandpowers,
     "bootstrap": lambda: isw.wild_bootstrap(*np.random.default_rng(4).normal(size=(2, 99)), rng=4),
     "campaign": lambda: isw.campaign(survey="2mass", nside=8, skies=12, simulations=50, rng=5),
+    "chain": lambda: example("posterior").metropolis(2000, bounds={"a2_0": (-500, np.inf)}, rng=8),
     "demo": lambda: demo(nside=8, simulations=50, rng=6),
     "detection": lambda: detected(estimators=ESTIMATORS),
     "detection_grid": lambda: detected(
@@ -54,6 +55,7 @@ MAKERS = {
         sky().cmb, sky().cmb_mask, simulations=100, realisations=100, rng=7
     ),
     "multipoles": _multipoles,
+    "posterior": lambda: isw.multipole_posterior(sky().cmb, sky().cmb_mask),
     "power_spectrum": lambda: isw.power_spectrum(sky().cmb, mask=sky().cmb_mask),
 }
 

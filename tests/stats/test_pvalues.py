@@ -5,9 +5,9 @@ from scipy import stats
 from isw.stats.pvalues import (
     counted_pvalues,
     counted_significance,
+    least_pvalues,
     matched_chi2_pvalue,
     paper_sigma,
-    rank_pvalues,
     simulated_significance,
 )
 
@@ -43,8 +43,24 @@ def test_ties_count_against_the_data_in_either_tail():
 
 def test_each_row_is_ranked_against_the_others():
     table = np.random.default_rng(1).integers(8, size=(30, 3))
-    for (row, column), pvalue in np.ndenumerate(rank_pvalues(table)):
-        assert pvalue == counted_pvalues(table[row, column], np.delete(table[:, column], row))
+    ((pvalues, least),) = least_pvalues(table[:1], table[1:])
+    alone = [
+        [
+            counted_pvalues(value, others)
+            for value, others in zip(table[row], np.delete(table, row, 0).T, strict=True)
+        ]
+        for row in range(30)
+    ]
+    assert pvalues.tolist() == alone[0]
+    assert least.tolist() == np.min(alone[1:], axis=1).tolist()
+
+
+def test_the_least_pvalue_counts_independent_statistics_and_not_copies():
+    null, observed = np.random.default_rng(0).standard_normal((50_000, 5)), np.zeros((1, 5))
+    observed[0, 0] = stats.norm.isf(0.02)
+    for columns, expected in ((range(5), 1 - 0.98**5), ([0] * 5, 0.02)):
+        ((pvalues, least),) = least_pvalues(observed[:, columns], null[:, columns])
+        assert counted_pvalues(pvalues.min(), least, "low") == pytest.approx(expected, rel=0.06)
 
 
 def test_the_matched_chi2_is_exact_for_a_scaled_or_moved_chi2():

@@ -1,4 +1,4 @@
-"""The quadrupole and octopole statistics of Slosar & Seljak (2004), over a batch of skies."""
+"""The quadrupole's and octopole's alignments (Slosar & Seljak 2004) and planarity, over a batch of skies."""
 
 import math
 from dataclasses import dataclass
@@ -63,6 +63,13 @@ def alignments(modes: Array, *, pole: Any = None, workers: int | None = None) ->
     Returns
     -------
     Alignments
+
+    Examples
+    --------
+    >>> import isw
+    >>> both_in_the_plane = [0, 0, 0, 1, 0] + [0, 0, 0, 0, 0, 1, 0]
+    >>> round(float(isw.alignments(both_in_the_plane).axes), 6)
+    1.0
     """
     rows, batch = as_rows(modes)
     if rows.shape[1] != 12:
@@ -109,6 +116,8 @@ def _feature_nodes() -> Array:
 def octopole_planarity(modes: Array, *, workers: int | None = None) -> Array:
     """t, the largest share of the octopole's power that m = ±3 holds about any axis.
 
+    It is that of de Oliveira-Costa et al. (2004).
+
     Parameters
     ----------
     modes : array, shape (..., 7)
@@ -119,6 +128,12 @@ def octopole_planarity(modes: Array, *, workers: int | None = None) -> Array:
     -------
     ndarray, shape (...)
         1 for a wholly planar octopole.
+
+    Examples
+    --------
+    >>> import isw
+    >>> round(float(isw.octopole_planarity([0, 0, 0, 0, 0, 1, 0])), 6)
+    1.0
     """
     rows, batch = as_rows(modes)
     if rows.shape[1] != 7:
@@ -130,6 +145,11 @@ def octopole_planarity(modes: Array, *, workers: int | None = None) -> Array:
 
 
 def _planarity(rows: Array) -> Array:
+    """About the axis whose stereographic coordinate is z, |a_33|² is |Q(z)|² / (1 + |z|²)⁶.
+
+    Q is the polynomial whose roots are the multipole vectors. That has several peaks, so Newton's method
+    climbs from the best grid point in each sector of a hemisphere.
+    """
     rows = rows / abs(rows).max(axis=1, keepdims=True)
     positive = (rows[:, 1::2] + 1j * rows[:, 2::2]).T / math.sqrt(2)
     harmonics = np.vstack([(positive.conj() * [[-1], [1], [-1]])[::-1], rows[:, 0], positive])

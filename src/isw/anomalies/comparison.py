@@ -1,14 +1,12 @@
 """A named statistic over the posterior and over isotropic skies."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
-from isw._base.arguments import numbers, one_of
-from isw._base.errors import InputError
 from isw._base.types import Array
+from isw.stats.pvalues import counted_pvalues
 
 LEVELS = (0.025, 0.16, 0.5, 0.84, 0.975)
 BINS = 100
@@ -16,46 +14,6 @@ CLIPPED = 1e-3
 """The share at each end of a sample that a histogram's range may leave out."""
 UPPER_LIMIT_COUNT = 3.0
 """With no draw in a region, the expected number is below this at 95% confidence."""
-
-
-@dataclass(frozen=True)
-class Statistic:
-    """A function of the modes, to be compared between the posterior and isotropic skies.
-
-    Parameters
-    ----------
-    function : callable
-        From Galactic real modes of shape (n, modes), laid out like `Posterior.mean`, to n numbers.
-    tail : {"high", "low"}
-        Which values are anomalous.
-    label : str, optional
-        What reports call it. The default is its name.
-    """
-
-    function: Callable[[Array], Array]
-    _: KW_ONLY
-    tail: str = "high"
-    label: str = ""
-
-    def __post_init__(self) -> None:
-        one_of("tail", self.tail, ("high", "low"))
-        if not callable(self.function):
-            raise InputError(f"statistics holds {self.function!r}; give a function of the modes")
-
-    def values(self, modes: Array, name: str) -> Array:
-        found = numbers(f"statistics[{name!r}]", self.function(modes), kinds="biuf")
-        if found.shape != modes.shape[:1] or not np.isfinite(found).all():
-            raise InputError(
-                f"statistics[{name!r}] gave shape {found.shape} for modes of shape {modes.shape}; "
-                "it must give one finite number for each row"
-            )
-        return found.astype(np.float64, copy=False)
-
-
-def as_statistics(given: Mapping[str, Statistic | Callable[[Array], Array]] | None) -> dict[str, Statistic]:
-    return {
-        name: item if isinstance(item, Statistic) else Statistic(item) for name, item in (given or {}).items()
-    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +40,7 @@ class Comparison:
     Attributes
     ----------
     at_mean : float
-        Its value at the posterior mean.
+        Its value at the posterior mean, or on the filled map.
     pvalue : float
         The chance that an isotropic sky lies farther into `tail`, averaged over the posterior.
     pvalue_quantiles : ndarray
@@ -135,21 +93,12 @@ def distribution(ordered: Array, weights: Array | None = None) -> Distribution:
     return Distribution(mean, deviation, float(quantiles[2]), np.array(quantiles), edges, density)
 
 
-def tail_chances(values: Array, ordered_null: Array, tail: str) -> Array:
-    """For each value, (1 + the isotropic skies at least as extreme) / (1 + all of them)."""
-    if tail == "low":
-        beyond = np.searchsorted(ordered_null, values, side="right")
-    else:
-        beyond = ordered_null.size - np.searchsorted(ordered_null, values)
-    return (1 + beyond) / (1 + ordered_null.size)
-
-
 def compare(label: str, tail: str, at_mean: float, posterior: Array, null: Array) -> Comparison:
     """From a statistic's values on the posterior's draws and on isotropic skies, however those were made."""
     posterior, null = np.sort(posterior), np.sort(null)
     # Evenly spaced quantiles of a large sample stand for all of it.
     stride = posterior.size // 2**16 | 1
-    chances = tail_chances(posterior[stride // 2 :: stride], null, tail)
+    chances = counted_pvalues(posterior[stride // 2 :: stride], null, tail)
     ascending = chances if tail == "low" else chances[::-1]
     quantiles = ascending[(np.array(LEVELS) * ascending.size).astype(int)]
     summaries = distribution(posterior), distribution(null)
@@ -174,19 +123,3 @@ def evidence(label: str, posterior: Array, null: Array, *, null_factor: float = 
         return Evidence(label, chance, null_chance, factor, None, "lower" if hits else "upper")
     variance = 1 / hits - 1 / posterior.size + 1 / null_hits - 1 / null.size
     return Evidence(label, chance, null_chance, factor, factor * math.sqrt(max(variance, 0)))
-
-
-def calibrated_pvalues(
-    observed: Mapping[str, float], null: Mapping[str, Array], tails: Mapping[str, str]
-) -> tuple[dict[str, float], float]:
-    """Each statistic's p-value, and the chance that the smallest is so small (Westfall & Young 1993).
-
-    Every sky, the map included, is ranked among all of them. Under the null hypothesis the map is then just
-    one of the skies, so the p-values hold whatever the statistics' correlations. Ties count against the map.
-    """
-    ranks = {}
-    for name, tail in tails.items():
-        values = np.r_[observed[name], null[name]] * (1 if tail == "low" else -1)
-        ranks[name] = np.searchsorted(np.sort(values), values, side="right")
-    best = np.min(list(ranks.values()), axis=0)
-    return {name: float(rank[0] / best.size) for name, rank in ranks.items()}, float(np.mean(best <= best[0]))

@@ -8,15 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
 from isw.filling.wiener import signal_and_prior, white_level
+from isw.harmonics.gaussian import gaussian_skies
 from isw.harmonics.masked.footprint import LOW_MODES, Footprint
+from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import cross_power, lmax_of, mode_count, per_mode, with_lmax
+from isw.harmonics.transforms import analyse, rotate, synthesise
+from isw.sky.observed import SkyView
 
 FILLED_LMAX = 32
 """The data constrain the gaps up to here. Going on to 48 would cut their mean square error by under 5%."""
-SKY_STREAM = 2
+NOISE_LMAX = 32
+"""A noise map's variance is followed up to here, and counts as its local mean on smaller scales."""
+SKY_STREAM, NOISE_STREAM = 2, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,24 +46,34 @@ class TemplateFit:
 
 @dataclass(frozen=True, eq=False)
 class FilledSkies:
-    """`deviation` is the rms of each mode of a map, and `errors` are what a subtraction may have left in it.
+    """Maps whose spectrum is `power`, of which `signal` is the CMB's, up to the footprint's band limit.
 
+    The rest is noise, which `noise` makes uneven. `errors` are what a subtraction may have left in a map.
     `inverse` takes masked harmonics to the field in the gaps. `gain` shrinks the filled modes for `errors`.
     """
 
     footprint: Footprint
     fit: TemplateFit
-    lmax: int
-    deviation: Modes
+    signal: Spectrum
+    power: Spectrum
+    noise: MaskedOperator | None
     errors: Modes
     inverse: Array
     gain: Modes
 
     @classmethod
     def of(
-        cls, footprint: Footprint, fit: TemplateFit, power: Spectrum, lmax: int, errors: Modes, workers: int
+        cls,
+        footprint: Footprint,
+        fit: TemplateFit,
+        signal: Spectrum,
+        power: Spectrum,
+        noise: MaskedOperator | None,
+        errors: Modes,
+        workers: int,
     ) -> "FilledSkies":
-        """`power` is the map's spectrum, up to the footprint's band limit."""
+        """The filled skies end where `errors` do."""
+        lmax = lmax_of(errors)
         low = min(lmax, FILLED_LMAX)
         inverse: Array = np.zeros((LOW_MODES, LOW_MODES))
         if not footprint.full:
@@ -67,14 +82,17 @@ class FilledSkies:
             _, prior = signal_and_prior(power[: low + 1], white)
             coupling = footprint.operator(low).apply(np.eye(mode_count(low)), workers=workers)
             inverse = np.linalg.inv(coupling + np.diag(prior))
-        deviation, errors, inverse = (
-            each.astype(np.float32) for each in (per_mode(np.sqrt(power)), errors, inverse)
+        errors, inverse, gain = (
+            each.astype(np.float32) for each in (errors, inverse, np.ones(mode_count(lmax)))
         )
-        gain = np.ones(mode_count(lmax), np.float32)
-        skies = cls(footprint, fit, lmax, deviation, errors, inverse, gain)
+        skies = cls(footprint, fit, signal, power, noise, errors, inverse, gain)
         left = cross_power(*2 * [skies.fill(skies.masked(errors))]).mean(axis=0)
         gain[LOW_MODES:] = per_mode(power[: lmax + 1] / (power[: lmax + 1] + left + 1e-300))[LOW_MODES:]
         return skies
+
+    @property
+    def lmax(self) -> int:
+        return lmax_of(self.errors)
 
     def masked(self, modes: Modes) -> Modes:
         """The harmonics of these skies' observed pixels, less a monopole, a dipole and the templates."""
@@ -92,10 +110,20 @@ class FilledSkies:
 
     def simulate(self, rows: slice, seed: int) -> tuple[Modes, Modes]:
         """Isotropic skies, and the masked harmonics of their maps."""
-        skies = np.empty((rows.stop - rows.start, self.deviation.size), np.float32)
-        for index, sky in enumerate(skies, rows.start):
-            stream(seed, SKY_STREAM, index).standard_normal(out=sky, dtype=np.float32)
-        skies *= self.deviation
+        skies = gaussian_skies(self.power if self.noise is None else self.signal, rows, seed, SKY_STREAM)
+        if self.noise is not None:
+            skies += self.noise.apply(gaussian_skies(self.power - self.signal, rows, seed, NOISE_STREAM))
         isotropic = with_lmax(skies, self.lmax).copy()
         skies[:, : self.errors.shape[1]] += self.errors[np.arange(rows.start, rows.stop) % len(self.errors)]
         return isotropic, self.masked(skies)
+
+
+def noise_operator(variance: Array, view: SkyView, footprint: Footprint) -> MaskedOperator | None:
+    """What multiplies even noise by each pixel's rms over the observed sky's. None if the noise is even."""
+    if not variance.ndim or not (mean := variance.mean(where=view.observed)):
+        return None
+    modes = analyse(np.where(view.observed, variance / mean, 1), min(NOISE_LMAX, 2 * view.nside), dtype=float)
+    if footprint.rotation is not None:
+        modes = rotate(modes, footprint.rotation)
+    rms = np.sqrt(synthesise(modes, 2 * NOISE_LMAX).clip(0))
+    return MaskedOperator(analyse(rms, 2 * NOISE_LMAX), footprint.lmax)

@@ -1,54 +1,78 @@
-"""From a masked map to its large-angle anomalies, before and after subtracting an ISW field."""
+"""From masked maps to their large-angle anomalies, before and after subtracting an ISW field."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import itertools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 
-from isw._base.arguments import real_number, resolved_lmax, whole_number
+from isw._base.arguments import resolved_lmax, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_ANOMALY_LMAX, MAX_ANOMALY_REALISATIONS, MAX_ANOMALY_SKIES
+from isw._base.limits import MAX_ANOMALY_LMAX, MAX_ANOMALY_REALISATIONS, MAX_ANOMALY_SKIES, check_memory
 from isw._base.streams import root_seed
 from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
 from isw.anomalies.alignment import pole_vector
-from isw.anomalies.comparison import Statistic, as_statistics
-from isw.anomalies.filled_skies import FilledSkies, TemplateFit
-from isw.anomalies.results import LargeAngles
-from isw.anomalies.statistics import LargeAngleTests
+from isw.anomalies.filled_skies import FilledSkies, TemplateFit, noise_operator
+from isw.anomalies.measurement import CORRELATION_FUNCTION, Measurement
+from isw.anomalies.null_test import NullTest
+from isw.anomalies.results import LargeAngles, LargeAngleTreatment
+from isw.anomalies.statistics import (
+    LARGE_ANGLES,
+    AnomalyChoices,
+    StatisticsLike,
+    as_statistics,
+    low_multipole_names,
+)
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import mode_count, per_mode
-from isw.harmonics.transforms import pixel_area
-from isw.multipoles.fit import LEAST_SKY
+from isw.multipoles.fit import LEAST_SKY, named_for_chains, noise_variance, with_noise
 from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
-from isw.multipoles.templates import chain_templates
 from isw.sky.checks.power import check_cmb_power
-from isw.sky.frames import frame_rotation
-from isw.sky.inputs import MapLike, MapsLike
+from isw.sky.files.maps import MapFile
+from isw.sky.inputs import MapLike, MapsLike, each_map, load
 from isw.sky.map_power import check_length, power_in_maps
 from isw.sky.observed import ObservedSky
-from isw.sky.observing import observe_cmb
-from isw.sky.templates import Template
+from isw.sky.observing import observe_cmb, values_like
+from isw.sky.resampling import resample
+from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum
 from isw.tracers.isw_field import IswField
 
 USUAL_LMAX, LEAST_LMAX = 64, 8
-LEAST_WINDOW = 0.2
-"""A multipole that the beam and pixels have cut to less than this is not restored."""
+LEAST_WINDOW, LEAST_KEPT_WINDOW = 0.2, 1e-3
+"""A multipole that the beam and pixels have cut to less than this is not restored, or not even used."""
+FEWEST_OWN_SKIES = 10
+BYTES_PER_SKY, BYTES_PER_SCANNED = 2000, 60
+
+NamedMaps: TypeAlias = Mapping[str, MapLike]
+NamedMasks: TypeAlias = Mapping[str, MapLike | None]
 
 
+@overload
 def large_angle_anomalies(
-    cmb: MapsLike,
-    mask: MapLike | None = None,
+    cmb: MapLike | NamedMaps, mask: MapLike | NamedMasks | None = None, **options: Any
+) -> LargeAngles: ...
+@overload
+def large_angle_anomalies(
+    cmb: Sequence[MapLike], mask: MapLike | None = None, **options: Any
+) -> list[LargeAngles]: ...
+def large_angle_anomalies(  # type: ignore[misc]
+    cmb: MapsLike | NamedMaps,
+    mask: MapLike | NamedMasks | None = None,
     *,
     subtract: IswField | None = None,
-    templates: Sequence[MapLike | Template] | MapLike | Template = (),
+    templates: TemplatesLike = (),
     cl: Spectrum | FilePath | None = None,
     lmax: int | None = None,
-    noise: float = 0.0,
-    simulations: int = 5000,
+    noise_rms: float | MapLike = 0.0,
+    simulations: int | MapsLike = 5000,
     realisations: int = 1000,
-    statistics: Mapping[str, Statistic | Callable[[Array], Array]] | None = None,
+    choices: AnomalyChoices | None = None,
+    statistics: StatisticsLike = None,
     pole: Any = None,
     remove_kinetic_quadrupole: bool = False,
     frequency_ghz: float | None = None,
@@ -57,140 +81,265 @@ def large_angle_anomalies(
     name: str = "map",
     rng: Seed = None,
     workers: int | None = None,
-) -> Any:
-    """S_1/2, parity, variance, planarity and hemispherical asymmetry, with calibrated and joint p-values.
+) -> LargeAngles | list[LargeAngles]:
+    """The table of an anomaly paper: each statistic of a map, its null, its p-value, and one joint p-value.
 
-    They are named ``correlation``, ``parity``, ``variance``, ``planarity`` and ``asymmetry``. A map with gaps
-    also has ``cut_correlation`` and ``cut_variance``, of its observed pixels. Those of `multipole_anomalies`
-    are measured on the same skies, and count in the joint p-value.
+    The statistics are ``correlation``, ``antipodal``, ``parity``, ``variance``, ``planarity``, ``asymmetry``,
+    ``northern_variance``, ``cold_spot``, ``modulation``, ``parity_scan`` and ``modulation_scan``, and those
+    of `multipole_anomalies`. A map with gaps also has ``cut_correlation`` and ``cut_variance``.
 
     Parameters
     ----------
-    cmb : SkyMap, path or array, or a stack of them
-        A stack shares one set of isotropic skies.
-    mask : SkyMap, path or array, optional
+    cmb : ObservedSky, SkyMap, path or array, or a mapping of names to them, or a stack
+        A mapping gives one table. A stack gives a list of results, which share their null skies.
+    mask : map, or a mapping of names to maps or None, optional
+        Every map is taken with every mask, unless the two mappings have the same names.
     subtract : IswField, optional
-        From `reconstruct_isw`. It adds a second treatment, without that field.
-    templates : sequence of maps or `Template`
-        Each is fitted freely to the map and to the isotropic skies, unless its amplitude is known.
+        From `reconstruct_isw`. It adds a second treatment of each map, without that field.
+    templates : maps or `Template`
+        Each is fitted freely to the map and to the null skies, unless its amplitude is known.
     cl : array or path, optional
         Raw C_l in µK² from l = 0. The default is Planck 2018's.
     lmax : int, optional
-        The default is 64, or less if the map's pixels or beam do not carry so much.
-    noise : float
-        The rms of the white noise in one pixel, in µK.
-    simulations : int
-        Isotropic skies.
+        The default is 64, or less if a map's pixels or beam do not carry so much.
+    noise_rms : float or map
+        The rms of independent noise in each pixel, in µK.
+    simulations : int, or a list or stack of maps
+        How many Gaussian null skies to draw, or your own, with the map's nside, frame and beam.
     realisations : int
-        Constrained realisations. No more are made than `simulations`.
+        Constrained realisations. No more are made than there are null skies.
+    choices : AnomalyChoices, optional
+        The angles, multipoles and scales that define the statistics.
     statistics : mapping of names to `Statistic` or functions, optional
         Further ones, of the Galactic real modes from l = 2 to `lmax`. They count in the joint p-value.
     pole, remove_kinetic_quadrupole, frequency_ghz, mask_threshold, check
         As in `multipole_anomalies` and `multipole_posterior`.
     name : str
-        What the treatment is called.
+        What the treatment of a single map is called.
     rng : int or Generator, optional
     workers : int, optional
 
     Returns
     -------
     LargeAngles, or a list of them for a stack
+
+    Examples
+    --------
+    >>> import isw
+    >>> cmb, mask = isw.simulate("2mass", 8, rng=1).cmb, isw.galactic_mask(8)
+    >>> found = isw.large_angle_anomalies(cmb, mask, simulations=100, rng=1).treatments["map"]
+    >>> as_low = found.null["northern_variance"] <= found.observed["northern_variance"]
+    >>> bool(found.pvalues["northern_variance"] == (1 + as_low.sum()) / 101)
+    True
     """
     seed, threads, axis = root_seed(rng), worker_count(workers), pole_vector(pole)
-    simulations = whole_number("simulations", simulations, least=100, most=MAX_ANOMALY_SKIES)
-    realisations = whole_number("realisations", realisations, least=1, most=MAX_ANOMALY_REALISATIONS)
-    counts = {"simulations": simulations, "realisations": min(realisations, simulations)}
-    noise, templates = real_number("noise", noise, least=0, most=1e9), chain_templates(templates)
-    spectrum, extra = cmb_spectrum() if cl is None else checked_cmb_spectrum(cl), as_statistics(statistics)
-    sky = observe_cmb(
-        cmb,
-        mask,
-        templates=[template.map for template in templates],
-        mask_threshold=mask_threshold,
-        remove_kinetic_quadrupole=remove_kinetic_quadrupole,
-        frequency_ghz=frequency_ghz,
-        check=check,
-        mask_name="mask",
+    count, own_maps = _null_skies(simulations, subtract)
+    realisations = min(
+        count, whole_number("realisations", realisations, least=1, most=MAX_ANOMALY_REALISATIONS)
     )
-    lmax = _checked_lmax(lmax, sky, spectrum)
-    footprint, masked, foregrounds = _masked_harmonics(sky, templates, lmax, threads)
-    window = sky.window(lmax)
+    if not isinstance(choices := choices or AnomalyChoices(), AnomalyChoices):
+        raise InputError(f"choices is {type(choices).__name__}; give an isw.AnomalyChoices")
+    own = as_statistics(statistics, [*LARGE_ANGLES, *low_multipole_names((2, 3)), CORRELATION_FUNCTION])
+    spectrum = cmb_spectrum() if cl is None else checked_cmb_spectrum(cl)
+    pairs, templates, noise_rms = named_pairs(cmb, mask), read_once(templates), read(noise_rms, "noise_rms")
+    skies = {
+        ", ".join(filter(None, key)) or str(name): observe_cmb(
+            *pair,
+            templates=templates,
+            mask_threshold=mask_threshold,
+            remove_kinetic_quadrupole=remove_kinetic_quadrupole,
+            frequency_ghz=frequency_ghz,
+            check=check,
+            mask_name="mask",
+        )
+        for key, pair in pairs.items()
+    }
+    stack = any(sky.values.ndim == 2 for sky in skies.values())
+    if stack and (isinstance(cmb, Mapping) or isinstance(mask, Mapping)):
+        raise InputError("a table takes single maps; give a stack by itself, with one mask")
+    lmax = _checked_lmax(lmax, list(skies.values()), spectrum, choices)
+    choices = choices.settled(lmax)
+    per_sky = BYTES_PER_SKY + BYTES_PER_SCANNED * len(choices.scan or ())
+    check_memory(count * per_sky, f"simulations={count}", "use fewer, or a shorter scan")
 
-    def map_power(true: Spectrum) -> Spectrum:
-        power = power_in_maps(true, sky, sky, footprint.lmax)
-        # White noise on the pixels has no more modes than they have.
-        power[2 : int(np.sqrt(sky.observed.size))] += noise**2 * pixel_area(sky.nside)
-        return power
-
-    fit = TemplateFit.of(foregrounds, map_power(spectrum))
-    masked = fit.removed_from(masked)
-    if check:
-        names = ["the map"] if len(masked) == 1 else [f"map {row + 1}" for row in range(len(masked))]
-        check_cmb_power(masked, map_power(spectrum), footprint, sky, lmax, names)
-    notes = [*sky.notes, *_notes(sky, templates, cl is None)]
-    cases = {str(name): (masked, spectrum, np.zeros((1, mode_count(lmax))), notes)}
-    if subtract is not None:
-        mean, errors = (each * per_mode(window) for each in galactic_field(subtract, lmax, "subtract"))
-        cases[f"{name}{SUBTRACTED}"] = (
-            masked - fit.removed_from(footprint.apply(mean)),
-            reduced_spectrum(spectrum, subtract),
-            errors,
-            notes + subtraction_notes(spectrum, subtract),
+    source = "the Planck 2018 spectrum" if cl is None else "the spectrum given"
+    described = (
+        f"the null skies are the {count:,} maps given, through the map's gaps"
+        if own_maps
+        else f"the isotropic skies have {source} and the map's beam, pixels and gaps"
+    )
+    found: dict[str, list[LargeAngleTreatment]] = {}
+    for group in _alike(skies):
+        sky, variance = skies[group[0]], noise_variance(noise_rms, skies[group[0]])
+        footprint, foregrounds, harmonics = _masked_harmonics([skies[each] for each in group], lmax, threads)
+        power = with_noise(power_in_maps(spectrum, sky, sky, footprint.lmax), variance, sky)
+        fit, window = TemplateFit.of(foregrounds, power), sky.window(lmax)
+        harmonics = [fit.removed_from(each) for each in harmonics]
+        for each, rows in zip(group, harmonics, strict=True):
+            names = (
+                [f"map {row + 1}" for row in range(len(rows))]
+                if stack
+                else [each if len(skies) > 1 else "the map"]
+            )
+            check_cmb_power(rows, power, footprint, skies[each], lmax, names)
+        masked, owners = (
+            np.vstack(harmonics),
+            [each for each, rows in zip(group, harmonics, strict=True) for _ in rows],
         )
 
-    found = {}
-    for case, (data, true, errors, said) in cases.items():
-        skies = FilledSkies.of(footprint, fit, map_power(true), lmax, errors, threads)
-        tests = LargeAngleTests(skies, np.r_[0, 0, true[2 : lmax + 1]], window, extra, axis)
-        with serial_blas():
-            # One seed for both cases, so that their difference carries little Monte Carlo noise.
-            found[case] = list(tests.run(data, **counts, seed=seed, notes=said, workers=threads))
+        cases = {"": (masked, spectrum, np.zeros((1, mode_count(lmax))), _notes(sky, described))}
+        if subtract is not None:
+            mean, errors = (each * per_mode(window) for each in galactic_field(subtract, lmax, "subtract"))
+            cases[SUBTRACTED] = (
+                masked - fit.removed_from(footprint.apply(mean)),
+                reduced_spectrum(spectrum, subtract),
+                errors,
+                _notes(sky, described) + subtraction_notes(spectrum, subtract),
+            )
+        reader = _own_reader(own_maps, sky, footprint, fit, power, lmax) if own_maps else None
+        shown = _coarse_mask(sky, lmax) if any(each.masked_map for each in own.values()) else None
+        noise = noise_operator(variance, sky, footprint)
+        for suffix, (data, true, errors, said) in cases.items():
+            signal = power_in_maps(true, sky, sky, footprint.lmax)
+            powers = signal, with_noise(signal, variance, sky)
+            filled = FilledSkies.of(footprint, fit, *powers, noise, errors, threads)
+            with serial_blas():
+                measurement = Measurement(
+                    filled, np.r_[0, 0, true[2 : lmax + 1]], window, choices, own, axis, shown
+                )
+                # One seed for every treatment, so that their differences carry little Monte Carlo noise.
+                test = NullTest(measurement, count, realisations, reader, seed, threads)
+                treatments = test.treatments(data, [skies[each] for each in owners], said)
+                for each, treatment in zip(owners, treatments, strict=True):
+                    found.setdefault(each + suffix, []).append(treatment)
+
+    order = [each + suffix for each in skies for suffix in ("", SUBTRACTED)[: 1 + (subtract is not None)]]
     results = [
-        LargeAngles({case: each[row] for case, each in found.items()}, lmax, **counts, seed=seed)
-        for row in range(len(masked))
+        LargeAngles(dict(zip(order, row, strict=True)), lmax, count, realisations, seed, choices)
+        for row in zip(*(found[each] for each in order), strict=True)
     ]
-    return results if sky.values.ndim == 2 else results[0]
+    return results if stack else results[0]
 
 
-def _checked_lmax(lmax: int | None, sky: ObservedSky, spectrum: Spectrum) -> int:
-    if sky.sky_fraction < LEAST_SKY:
-        raise InputError(f"mask leaves too little sky, {sky.sky_fraction:.1%}; keep at least {LEAST_SKY:.0%}")
-    carried = min(2 * sky.nside, int(np.count_nonzero(sky.window(MAX_ANOMALY_LMAX) >= LEAST_WINDOW)) - 1)
-    wanted = max(LEAST_LMAX, min(USUAL_LMAX, carried)) if lmax is None else lmax
-    lmax = resolved_lmax(whole_number("lmax", wanted, least=LEAST_LMAX, most=MAX_ANOMALY_LMAX), sky.nside)
-    if lmax > carried:
+def read(given: Any, name: str) -> Any:
+    """A map's file as a `SkyMap`, for a map that is used more than once. Anything else is left as it is."""
+    return load(given, name).skymap if isinstance(given, str | os.PathLike | MapFile) else given
+
+
+def named_pairs(cmb: Any, mask: Any) -> dict[tuple[str, str], tuple[Any, Any]]:
+    """Each map and mask to be taken together, by their two names, which only a mapping gives."""
+    maps, masks = (dict(each) if isinstance(each, Mapping) else {"": each} for each in (cmb, mask))
+    if not (maps and masks):
+        raise InputError(f"{'mask' if maps else 'cmb'} is an empty mapping; give at least one map")
+    if maps.keys() == masks.keys():
+        return {(str(key), ""): (maps[key], masks[key]) for key in maps}
+    if len(masks) > 1:
+        maps = {key: read(each, "cmb") for key, each in maps.items()}
+    if len(maps) > 1:
+        masks = {key: read(each, "mask") for key, each in masks.items()}
+    return {(str(a), str(b)): (maps[a], masks[b]) for a, b in itertools.product(maps, masks)}
+
+
+def _null_skies(simulations: Any, subtract: IswField | None) -> tuple[int, Sequence[MapLike]]:
+    """How many there are, and the user's maps if there are any."""
+    if isinstance(simulations, Real):
+        return whole_number("simulations", simulations, least=100, most=MAX_ANOMALY_SKIES), ()
+    maps = each_map(simulations)
+    if not FEWEST_OWN_SKIES <= len(maps) <= MAX_ANOMALY_SKIES:
         raise InputError(
-            f"lmax={lmax} is above what a {sky.fwhm_arcmin:g}′ beam leaves; use lmax <= {carried}"
+            f"simulations holds {len(maps)} maps; give a count, or at least {FEWEST_OWN_SKIES} maps"
         )
-    check_length("cl", spectrum, lmax, sky.nside)
+    if subtract is not None:
+        raise InputError(
+            "subtract cannot take the ISW field out of your own simulations; subtract each one's field "
+            "and the map's yourself, or give simulations a count"
+        )
+    return len(maps), maps
+
+
+def _checked_lmax(
+    lmax: int | None, skies: list[ObservedSky], spectrum: Spectrum, choices: AnomalyChoices
+) -> int:
+    least = LEAST_WINDOW if choices.remove_beam else LEAST_KEPT_WINDOW
+    carried = [min(2 * sky.nside, int(np.sum(sky.window(MAX_ANOMALY_LMAX) >= least)) - 1) for sky in skies]
+    wanted = max(LEAST_LMAX, choices.least_lmax, min(USUAL_LMAX, *carried)) if lmax is None else lmax
+    lmax = whole_number("lmax", wanted, least=LEAST_LMAX, most=MAX_ANOMALY_LMAX)
+    for sky, most in zip(skies, carried, strict=True):
+        if sky.sky_fraction < LEAST_SKY:
+            raise InputError(
+                f"mask leaves too little sky, {sky.sky_fraction:.1%}; keep at least {LEAST_SKY:.0%}"
+            )
+        if resolved_lmax(lmax, sky.nside) > most:
+            raise InputError(
+                f"lmax={lmax} is above what a {sky.fwhm_arcmin:g}′ beam leaves; use lmax <= {most}"
+            )
+        check_length("cl", spectrum, lmax, sky.nside)
     if not (spectrum[2 : lmax + 1] > 0).all():
         raise InputError("cl is zero at a multipole below lmax; give the whole spectrum")
     return lmax
 
 
+def _alike(skies: Mapping[str, ObservedSky]) -> Iterator[list[str]]:
+    """The names of the skies that can share their null skies."""
+    left = dict(skies)
+    while left:
+        first = next(iter(left.values()))
+        priors = [(each.name, each.amplitude, each.variance) for each in first.templates]
+        group = [
+            name
+            for name, sky in left.items()
+            if sky.sees_like(first)
+            and priors == [(each.name, each.amplitude, each.variance) for each in sky.templates]
+        ]
+        left = {name: sky for name, sky in left.items() if name not in group}
+        yield group
+
+
 def _masked_harmonics(
-    sky: ObservedSky, templates: Sequence[Template], lmax: int, workers: int
-) -> tuple[Footprint, Modes, Modes]:
-    """The Galactic footprint, and A M̃ y of the maps and of the templates that are still to be fitted."""
+    skies: list[ObservedSky], lmax: int, workers: int
+) -> tuple[Footprint, Modes, list[Modes]]:
+    """The Galactic footprint, and A M̃ y of the templates that are still to be fitted and of each sky."""
+    sky, templates = skies[0], skies[0].templates
     # Power beyond this changes the mean and spread of the null statistics by under 0.5%.
     reach = min(3 * max(lmax, USUAL_LMAX) // 2, 4 * sky.nside)
-    rotation = None if sky.frame == "galactic" else frame_rotation(sky.frame, "galactic")
-    footprint = Footprint(sky.observed, reach, rotation=rotation, workers=workers)
-    masked = footprint.analyse(np.atleast_2d(sky.values), lmax, workers)
+    plain = sky.derived("no templates", lambda: replace(sky, templates=())) if templates else sky
+    footprint = plain.footprint(reach, frame="galactic", workers=workers)
     foregrounds = footprint.analyse(np.reshape(sky.template_maps, (-1, sky.observed.size)), lmax, workers)
     free = np.array([template.variance > 0 for template in templates], bool)
-    masked -= np.array([template.amplitude for template in templates])[~free] @ foregrounds[~free]
-    return footprint, masked, foregrounds[free]
+    known = np.array([template.amplitude for template in templates])[~free] @ foregrounds[~free]
+    return footprint, foregrounds[free], [each.harmonics(footprint, lmax, workers) - known for each in skies]
 
 
-def _notes(sky: ObservedSky, templates: Sequence[Template], default_spectrum: bool) -> list[str]:
-    spectrum = "the Planck 2018 spectrum" if default_spectrum else "the spectrum given"
+def _own_reader(
+    maps: Sequence[MapLike],
+    sky: ObservedSky,
+    footprint: Footprint,
+    fit: TemplateFit,
+    power: Spectrum,
+    lmax: int,
+) -> Callable[[slice], Modes]:
+    """What reads some of a user's simulations, one at a time, and takes them through the steps of `sky`."""
+
+    def harmonics(rows: slice) -> Modes:
+        names = [f"simulations[{index}]" for index in range(rows.start, rows.stop)]
+        values = (values_like(given, sky, name) for given, name in zip(maps[rows], names, strict=True))
+        masked = fit.removed_from(np.vstack([footprint.analyse(each[None], lmax) for each in values]))
+        check_cmb_power(masked, power, footprint, sky, lmax, names)
+        return masked
+
+    return harmonics
+
+
+def _coarse_mask(sky: ObservedSky, lmax: int) -> Array:
+    """The Galactic pixels that are at least 90% observed, at the least nside that resolves `lmax`."""
+    nside = 1 << ((lmax + 1) // 2 - 1).bit_length()
+    return resample(sky.observed.astype(np.float32), sky.frame, nside, "galactic") >= 0.9
+
+
+def _notes(sky: ObservedSky, null: str) -> list[str]:
+    fitted = "For the large angles, the template {} was fitted freely, to the map and to each sky."
+    templates = named_for_chains(sky.templates)
     return [
-        f"For the large angles, the isotropic skies have {spectrum} and the map's beam, pixels and gaps.",
-        *(
-            f"For the large angles, the template {each.name} was fitted freely, to the map and to each sky."
-            if each.variance > 0
-            else each.note
-            for each in templates
-        ),
+        f"For the large angles, {null}.",
+        *(fitted.format(each.name) if each.variance > 0 else each.note for each in templates),
     ]

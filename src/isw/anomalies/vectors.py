@@ -35,6 +35,12 @@ def multipole_vectors(modes: Array, *, workers: int | None = None) -> Array:
     ndarray, shape (..., l, 3)
         Unit vectors in the frame of the modes. Each is the northern end of its axis, and the most northerly
         comes first. A repeated vector is listed as often as it is repeated.
+
+    Examples
+    --------
+    >>> import isw
+    >>> isw.multipole_vectors([1, 0, 0, 0, 0])[:, 2].round(6).tolist()  # a_20 alone: the z axis, twice
+    [1.0, 1.0]
     """
     rows, batch = as_rows(modes)
     ell = multipole_of(rows)
@@ -68,6 +74,12 @@ def angular_momentum_axis(modes: Array, *, workers: int | None = None) -> Array:
     -------
     ndarray, shape (..., 3)
         The axis's northern end. Where several axes tie, it is one of them.
+
+    Examples
+    --------
+    >>> import isw
+    >>> round(float(isw.angular_momentum_axis([0, 0, 0, 1, 0])[2]), 6)  # a_22 alone
+    1.0
     """
     rows, batch = as_rows(modes)
     multipole_of(rows)
@@ -113,7 +125,11 @@ def in_chunks(work: Callable[[slice], object], count: int, size: int, workers: i
 
 
 def degenerate_vectors(modes: Array) -> Array:
-    """The vectors of one multipole, in the order that the kernel gives them."""
+    """The vectors of one multipole of which some coincide, or nearly so, in the kernel's order.
+
+    Rounding splits a k-fold root into a ring of radius ε^(1/k), and iterating on each root alone leaves
+    errors of that size. A companion matrix's eigenvalues err together, so that the ring's centre is exact.
+    """
     ell = modes.size // 2
     series = _series(modes / abs(modes).max())
     ends = _directions(np.roots(series[::-1]))

@@ -1,6 +1,5 @@
 """The options that widen ``isw multipoles``: the large-angle anomalies, and subtracting the ISW field."""
 
-import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -9,14 +8,49 @@ import click
 
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
 from isw.cli.map_options import Command, with_options
+from isw.cli.null_maps import null_maps_option
 from isw.cli.run_file import SHARED_THEORY, RunFile, TracerOptions, read_run_file, shot_noise_option
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
-    from isw.anomalies.over_posteriors import Anomalies
-    from isw.multipoles.posterior import Posterior
+    from isw.tracers.isw_field import IswField
 
-SHARED_SETTINGS = ("cl", "noise", "mask_threshold", "remove_kinetic_quadrupole", "frequency_ghz", "workers")
+
+def _numbers(context: click.Context, option: click.Parameter, text: str | None) -> list[float] | None:
+    if text is None:
+        return None
+    return [] if text == "none" else [click.FLOAT(part, option, context) for part in text.split(",")]
+
+
+def multipole_list(context: click.Context, option: click.Parameter, text: str | None) -> list[int] | None:
+    if text is None or text == "none":
+        return None if text is None else []
+    try:
+        runs = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not of the form 2,3 or 2-5") from None
+    if any(run[-1] < run[0] or run[-1] > 1000 for run in runs):
+        raise click.BadParameter(f"{text!r} is not a range of low multipoles")
+    return [ell for run in runs for ell in range(run[0], run[-1] + 1)]
+
+
+# Each is named after the field of `AnomalyChoices` that it sets.
+CHOICES: dict[str, dict[str, Any]] = {
+    "correlation_degrees": {"type": float, "help": "S integrates C(θ)² beyond this angle.  [default: 60]"},
+    "parity_lmax": {"type": int, "help": "Last multipole of the parity.  [default: 27]"},
+    "modulation_lmax": {"type": int, "help": "Last multipole of the modulation.  [default: 64]"},
+    "scan": {
+        "metavar": "LIST",
+        "callback": multipole_list,
+        "help": "Last multipoles over which both are scanned, such as 10-40, or none.  [default: from 3]",
+    },
+    "disc_degrees": {"type": float, "help": "Radius of the discs of local variance.  [default: 8]"},
+    "spot_arcmin": {
+        "metavar": "LIST",
+        "callback": _numbers,
+        "help": "Scales of the cold spot's wavelet, or none.  [default: 200,250,300]",
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -25,52 +59,14 @@ class AnomalyOptions:
 
     theory: TheoryOptions
     large_angles: dict[str, Any] | None
+    null_maps: tuple[str, ...]
     tracers: tuple[TracerOptions, ...]
     isw_lmax: int | None
     paths: list[Any]
 
-    def analyse(
-        self,
-        posteriors: dict[str, "Posterior"],
-        cmb: Any,
-        treatments: dict[str, dict[str, Any]],
-        settings: dict[str, Any],
-        *,
-        samples: int,
-        pole: Any,
-        rng: int | None,
-    ) -> "Anomalies":
-        """Everything asked for. `treatments` and `settings` are the keywords that made the `posteriors`."""
-        from isw._base.streams import root_seed
-        from isw.anomalies.over_posteriors import multipole_anomalies
-
-        if self.large_angles is not None and isinstance(settings["noise"], str):
-            raise click.UsageError("--anomalies models only uniform noise; give --noise as one rms")
-        seed, field, compared = root_seed(rng), None, posteriors
-        if self.tracers:
-            from isw.multipoles.subtraction import before_and_after
-
-            field = self._isw_field(seed, settings)
-            compared = before_and_after(posteriors, field)
-        result = multipole_anomalies(
-            compared, samples=samples, pole=pole, rng=seed, workers=settings["workers"]
-        )
-        if self.large_angles is None:
-            return result
-
-        from isw.anomalies.large_angles import large_angle_anomalies
-
-        shared = {name: settings[name] for name in SHARED_SETTINGS} | self.large_angles | {"check": cmb.check}
-        parts = [
-            large_angle_anomalies(
-                cmb, **treatments[name], **shared, subtract=field, pole=pole, name=name, rng=seed
-            )
-            for name in posteriors
-        ]
-        together = {name: each for part in parts for name, each in part.treatments.items()}
-        return dataclasses.replace(result, large_angles=dataclasses.replace(parts[0], treatments=together))
-
-    def _isw_field(self, seed: int, settings: dict[str, Any]) -> Any:
+    def isw_field(self, mask_threshold: float, seed: int, workers: int | None) -> "IswField | None":
+        if not self.tracers:
+            return None
         from isw.tracers.isw_field import reconstruct_isw
 
         return reconstruct_isw(
@@ -78,9 +74,9 @@ class AnomalyOptions:
             lmax=self.isw_lmax,
             cosmology=self.theory.cosmology,
             limber=self.theory.limber,
-            mask_threshold=settings["mask_threshold"],
+            mask_threshold=mask_threshold,
             rng=seed,
-            workers=settings["workers"],
+            workers=workers,
         )
 
 
@@ -92,6 +88,8 @@ def anomaly_options(command: Command) -> Command:
         anomalies: bool,
         anomaly_lmax: int | None,
         simulations: int | None,
+        null_maps: tuple[str, ...],
+        keep_beam: bool,
         subtract_isw: bool,
         isw_lmax: int | None,
         galaxies: GalaxyOptions,
@@ -100,10 +98,18 @@ def anomaly_options(command: Command) -> Command:
         config: RunFile,
         **given: Any,
     ) -> Any:
-        typed = {"lmax": anomaly_lmax, "simulations": simulations}
+        choices = {name: value for name in CHOICES if (value := given.pop(name)) is not None}
+        choices |= {"remove_beam": False} if keep_beam else {}
+        typed: dict[str, Any] = {"lmax": anomaly_lmax, "simulations": simulations}
         typed = {name: value for name, value in typed.items() if value is not None}
-        if typed and not anomalies:
-            raise click.UsageError("--anomaly-lmax and --simulations need --anomalies")
+        if (typed or choices or null_maps) and not anomalies:
+            raise click.UsageError("--simulations and the other options of the large angles need --anomalies")
+        if null_maps and simulations is not None:
+            raise click.UsageError("give --simulations or --null-maps, not both")
+        if choices:
+            from isw.anomalies.statistics import AnomalyChoices
+
+            typed["choices"] = AnomalyChoices(**choices)
         described = galaxies.paths or shot_noise is not None or theory.typed - SHARED_THEORY
         if not subtract_isw and (described or config.tracers or theory.limber or isw_lmax is not None):
             raise click.UsageError(
@@ -114,7 +120,7 @@ def anomaly_options(command: Command) -> Command:
         tracers = config.tracers or (TracerOptions(galaxies, theory, shot_noise),)
         paths = [*galaxies.paths, *theory.paths, *config.paths]
         chosen = AnomalyOptions(
-            theory, typed if anomalies else None, tracers if subtract_isw else (), isw_lmax, paths
+            theory, typed if anomalies else None, null_maps, tracers if subtract_isw else (), isw_lmax, paths
         )
         return command(wider=chosen, **given)
 
@@ -122,10 +128,13 @@ def anomaly_options(command: Command) -> Command:
         click.option(
             "--anomalies",
             is_flag=True,
-            help="Add S_1/2, parity, variance, planarity, asymmetry and a joint p-value.",
+            help="Add S_1/2, parity, variance, asymmetry, the cold spot and more, with a joint p-value.",
         ),
         click.option("--anomaly-lmax", type=int, help="Their last multipole.  [default: 64, or 2 nside]"),
         click.option("--simulations", type=int, help="Their isotropic skies.  [default: 5000]"),
+        null_maps_option,
+        *(click.option(f"--{name.replace('_', '-')}", **settings) for name, settings in CHOICES.items()),
+        click.option("--keep-beam", is_flag=True, help="Leave the beam and pixel window in the statistics."),
         click.option(
             "--subtract-isw", is_flag=True, help="Also show everything without the galaxies' ISW field."
         ),

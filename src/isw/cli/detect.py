@@ -1,12 +1,10 @@
-import dataclasses
-import glob
 from typing import Any
 
 import click
 
-from isw._base.files import existing_file
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
 from isw.cli.map_options import MapOption, map_option
+from isw.cli.null_maps import null_map_files, null_maps_option
 from isw.cli.outputs import Outputs, output_options
 from isw.cli.run_file import SHARED_THEORY, RunFile, TracerOptions, read_run_file, shot_noise_option
 from isw.cli.theory_options import TheoryOptions, theory_options
@@ -39,12 +37,7 @@ from isw.cli.theory_options import TheoryOptions, theory_options
     "--range", "ranges", nargs=2, type=int, multiple=True, metavar="LMIN LMAX", help="Repeat for a grid."
 )
 @click.option("--simulations", default=1000, help="Null skies.")
-@click.option(
-    "--null-maps",
-    multiple=True,
-    metavar="FILES",
-    help="Your own null skies: a file or a quoted pattern such as 'sims/*.fits'.",
-)
+@null_maps_option
 @click.option(
     "--estimator",
     "estimators",
@@ -107,7 +100,7 @@ def command(
     if config.tracers and (galaxies.paths or shot_noise is not None or theory.typed - SHARED_THEORY):
         raise click.UsageError("the run file has [[tracer]] tables, so describe the galaxies only there")
     if null_maps:
-        options["simulations"] = _null_maps(null_maps, cmb)
+        options["simulations"] = null_map_files(null_maps, cmb)
     own = [file.path for file in options["simulations"]] if null_maps else []
     inputs = [*cmb.paths, *galaxies.paths, *theory.paths, *template.paths, *config.paths, *own]
     outputs.check(inputs, isw_map, wiener_map)
@@ -141,14 +134,6 @@ def command(
         shared |= {name: result.settings[name] for name in ("lmax", "nside", "frame")}
         field = reconstruct_isw(tracers, rng=result.seed, **shared)
         _write(wiener_map, [field.map, field.error_map], result)
-
-
-def _null_maps(patterns: tuple[str, ...], cmb: MapOption) -> list[Any]:
-    """The files, to be read with the same options as the CMB map."""
-    files = []
-    for pattern in patterns:
-        files += sorted(glob.glob(pattern)) or [str(existing_file(pattern))]  # noqa: PTH207
-    return [dataclasses.replace(cmb.maps[0], path=path) for path in dict.fromkeys(files)]
 
 
 def _write(path: str, values: Any, result: Any) -> None:

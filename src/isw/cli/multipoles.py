@@ -1,22 +1,14 @@
-import warnings
+from pathlib import Path
 from typing import Any
 
 import click
 
 from isw._base.files import Kind
-from isw.cli.anomaly_options import AnomalyOptions, anomaly_options
+from isw.cli.anomaly_options import AnomalyOptions, anomaly_options, multipole_list
+from isw.cli.console import say
 from isw.cli.map_options import MapOption, map_option
+from isw.cli.null_maps import null_map_files
 from isw.cli.outputs import Outputs, output_options
-
-
-def _ells(context: click.Context, option: click.Parameter, text: str) -> list[int]:
-    try:
-        runs = [[int(end) for end in part.split("-", 1)] for part in text.split(",")]
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not of the form 2,3 or 2-5") from None
-    if any(run[-1] < run[0] or run[-1] > 1000 for run in runs):
-        raise click.BadParameter(f"{text!r} is not a range of low multipoles")
-    return [ell for run in runs for ell in range(run[0], run[-1] + 1)]
 
 
 def _priors(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> list[dict[str, Any]]:
@@ -41,7 +33,16 @@ def _priors(context: click.Context, option: click.Parameter, texts: tuple[str, .
 
 
 @click.command()
-@map_option("cmb", "CMB temperature map.")
+@map_option("cmb", "CMB temperature map; repeat to set several side by side.", multiple=True, mask=False)
+@map_option(
+    "cmb-mask",
+    "Mask of --cmb: 1 where observed. Give one for each map, or any other number to try each on every map.",
+    required=False,
+    multiple=True,
+    mask=False,
+    beam=False,
+    unit=False,
+)
 @map_option(
     "template",
     "Foreground template; repeat for more.",
@@ -61,12 +62,14 @@ def _priors(context: click.Context, option: click.Parameter, texts: tuple[str, .
     "Give it once, or once for each --template.  [default: flat]",
 )
 @click.option("--compare", is_flag=True, help="Show the full sky and the masked sky without templates too.")
-@click.option("--ells", default="2,3", callback=_ells, help="Multipoles to fit, such as 2,3 or 2-10.")
+@click.option(
+    "--ells", default="2,3", callback=multipole_list, help="Multipoles to fit, such as 2,3 or 2-10."
+)
 @click.option("--nside", default=16, help="Resolution of the likelihood.")
 @click.option(
     "--smoothing", "smoothing_arcmin", default=0.0, metavar="ARCMIN", help="Smooth the observed sky first."
 )
-@click.option("--noise", default="0", metavar="RMS|FILE", help="Noise in each pixel of --cmb, in µK.")
+@click.option("--noise-rms", default="0", metavar="RMS|FILE", help="Noise in each pixel of --cmb, in µK.")
 @click.option("--noise-floor", default=1.0, metavar="RMS", help="Further noise in each coarse pixel, in µK.")
 @click.option("--mask-threshold", default=0.9, help="Keep pixels where a fractional mask is at least this.")
 @click.option("--remove-kinetic-quadrupole", is_flag=True, help="Some released maps have it removed already.")
@@ -82,26 +85,26 @@ def _priors(context: click.Context, option: click.Parameter, texts: tuple[str, .
 @click.option("--workers", type=int, help="Threads.  [default: every core]")
 @output_options
 @click.option(
-    "--getdist", metavar="ROOT", help="Also run Metropolis for --samples steps, and save the chains."
+    "--getdist",
+    metavar="ROOT",
+    help="Also save Metropolis chains of the last treatment, with --samples steps.",
 )
 def command(
     cmb: MapOption,
+    cmb_mask: MapOption,
     template: MapOption,
     priors: list[dict[str, Any]],
-    compare: bool,
-    noise: str,
+    noise_rms: str,
     wider: AnomalyOptions,
-    pole: tuple[float, float] | None,
-    samples: int,
     seed: int | None,
-    workers: int | None,
     outputs: Outputs,
     getdist: str | None,
     **settings: Any,
 ) -> None:
     """Find the lowest multipoles of a masked CMB map, and test their power and alignments."""
+    from isw._base.streams import root_seed
+    from isw.anomalies.analysis import multipole_analysis
     from isw.multipoles.chain import getdist_paths
-    from isw.multipoles.fit import multipole_posterior
     from isw.sky.templates import Template
 
     if priors and len(priors) != len(template.maps) and (len(priors) > 1 or not template.maps):
@@ -111,29 +114,54 @@ def command(
         for file, prior in zip(template.maps, (priors or [{}]) * len(template.maps), strict=False)
     ]
     try:
-        settings["noise"] = float(noise)
+        settings["noise_rms"] = float(noise_rms)
     except ValueError:
-        settings["noise"] = noise
+        settings["noise_rms"] = noise_rms
+    if wider.null_maps and len(cmb.maps) > 1:
+        raise click.UsageError("--null-maps are read like --cmb, so give one --cmb")
+    own = null_map_files(wider.null_maps, cmb)
     chains = [(path, Kind.TEXT) for path in ([] if getdist is None else getdist_paths(getdist))]
-    outputs.check([*cmb.paths, *template.paths, *wider.paths, noise], others=chains)
+    inputs = [
+        *cmb.paths,
+        *cmb_mask.paths,
+        *template.paths,
+        *wider.paths,
+        *(file.path for file in own),
+        noise_rms,
+    ]
+    outputs.check(inputs, others=chains)
 
-    treatments: dict[str, dict[str, Any]] = {"full sky": {}}
-    if cmb.mask:
-        treatments["masked"] = {"mask": cmb.mask}
-    if templates:
-        treatments[f"{list(treatments)[-1]}, templates"] = {"mask": cmb.mask, "templates": templates}
-    names = list(treatments) if compare else list(treatments)[-1:]
-    settings |= {
-        "cl": wider.theory.tt() if wider.theory.typed & {"cosmology", "cmb_spectrum"} else None,
-        "workers": workers,
-    }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the fit leaves")  # The report says so.
-        posteriors = {name: multipole_posterior(cmb.map, **treatments[name], **settings) for name in names}
-
-    result = wider.analyse(posteriors, cmb.map, treatments, settings, samples=samples, pole=pole, rng=seed)
+    maps, masks, seed = _by_name(cmb), _by_name(cmb_mask), root_seed(seed)
+    if len(cmb.maps) == len(cmb_mask.maps) > 1:
+        alike = len({Path(path) for path in cmb.paths}) == 1 < len({Path(path) for path in cmb_mask.paths})
+        maps, masks = (
+            dict(zip(masks if alike else maps, each.maps, strict=True)) for each in (cmb, cmb_mask)
+        )
+    result = multipole_analysis(
+        maps,
+        masks,
+        templates=templates,
+        subtract=wider.isw_field(settings["mask_threshold"], seed, settings["workers"]),
+        cl=wider.theory.tt() if wider.theory.typed & {"cosmology", "cmb_spectrum"} else None,
+        posterior={name: settings.pop(name) for name in ("ells", "nside", "smoothing_arcmin", "noise_floor")},
+        large_angles=wider.large_angles is not None
+        and wider.large_angles | ({"simulations": own} if own else {}),
+        rng=seed,
+        **settings,
+    )
     outputs.deliver(result)
     if getdist:
-        chain = posteriors[names[-1]].metropolis(samples, rng=result.seed, workers=workers)
+        posteriors = {name: each.posterior for name, each in result.treatments.items() if each.posterior}
+        name = [name for name, each in posteriors.items() if not each.isw_subtracted][-1]
+        chain = posteriors[name].metropolis(result.samples, rng=seed, workers=settings["workers"])
         chain.save_getdist(getdist)
-        click.echo(f"\n{names[-1]}: {chain}")
+        say(f"\n{name}: {chain}")
+
+
+def _by_name(option: MapOption) -> Any:
+    """None, the one map, or several by their files' names."""
+    stems = [Path(path).name.removesuffix(".gz").rsplit(".", 1)[0] for path in option.paths]
+    names = (
+        stems if len(set(stems)) == len(stems) else [f"{stem} ({row + 1})" for row, stem in enumerate(stems)]
+    )
+    return dict(zip(names, option.maps, strict=True)) if len(names) > 1 else option.map

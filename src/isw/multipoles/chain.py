@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import NormalDist
+from typing import ClassVar
 
 import ducc0
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.files import Kind, as_path, atomic_output, check_outputs
 from isw._base.progress import task
+from isw._base.results import Result
 from isw._base.streams import stream
 from isw._base.types import Array, FilePath
 from isw._base.workers import run_all, slices
@@ -29,27 +31,35 @@ JOB_WORK = 4e8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Chain:
+class Chain(Result):
     """The states of several chains after burn-in, one chain after another.
 
     Attributes
     ----------
     parameters : ndarray, shape (steps, len(names))
         The real modes, then the templates' amplitudes. `samples` and `amplitudes` are the two parts.
+    limits : dict
+        Each parameter's lower and upper bound by name, or None where it has none.
     length : int
         The states in each chain. Those left over form a shorter last chain, which the diagnostics leave out.
     acceptance : float
         The fraction of proposals accepted after burn-in.
     """
 
+    kind: ClassVar[str] = "chain"
+
     parameters: Array
-    names: tuple[str, ...]
+    limits: dict[str, list[float | None]]
     mode_count: int
     length: int
     acceptance: float
     location: Array
     scale: Array
-    bounds: Array
+    seed: int
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.limits)
 
     @property
     def samples(self) -> Array:
@@ -100,10 +110,10 @@ class Chain:
                     energy = np.einsum("ij,ij->i", offsets @ precision, offsets) / 2
                     np.savetxt(file, np.column_stack([weights[rows], energy, states]), fmt="%.10g")
             names.write_text("".join(f"{name}\n" for name in self.names), encoding="utf-8")
-            limits = [
-                [f"{limit:.10g}" if math.isfinite(limit) else "N" for limit in pair] for pair in self.bounds
-            ]
-            lines = (f"{name} {low} {high}\n" for name, (low, high) in zip(self.names, limits, strict=True))
+            lines = (
+                f"{name} {' '.join('N' if limit is None else f'{limit:.10g}' for limit in pair)}\n"
+                for name, pair in self.limits.items()
+            )
             ranges.write_text("".join(lines), encoding="utf-8")
 
     @cached_property

@@ -1,67 +1,80 @@
 """From a map, a mask and templates to the posterior of its low multipoles."""
 
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from isw._base.arguments import real_number, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_POSTERIOR_ELL
+from isw._base.limits import MAX_POSTERIOR_ELL, MAX_POSTERIOR_TEMPLATES
 from isw._base.types import Array, FilePath, Spectrum
 from isw._base.workers import worker_count
 from isw.harmonics.covariance import check_matrix_size
-from isw.harmonics.modes import mode_count
-from isw.harmonics.transforms import nside_of, rotate
+from isw.harmonics.modes import mode_count, per_mode
+from isw.harmonics.transforms import nside_of, pixel_area, rotate
 from isw.harmonics.windows import pixel_window
 from isw.multipoles.coarse import WORKING_FACTOR, Coarsening, working_sums
 from isw.multipoles.likelihood import Background, fit_multipoles, fit_whole_sky, mode_positions
-from isw.multipoles.posterior import Posterior
-from isw.multipoles.templates import chain_templates
+from isw.multipoles.posterior import Posterior, misfit_sign
+from isw.sky.checks.power import check_cmb_power
 from isw.sky.frames import frame_rotation
 from isw.sky.inputs import MapLike, MapsLike, load_one
+from isw.sky.map_power import power_in_maps
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
-from isw.sky.templates import Template
+from isw.sky.templates import Template, TemplatesLike
 from isw.sky.units import MICROKELVIN
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum, continued
 
 LEAST_SKY = 0.1
 SHORTEST_SUM = 400
 """Eq 4 runs at least this far, since the power of an unsmoothed map aliases into its coarse pixels."""
-MISFIT_FACTOR = 1.5
+CHECKED_LMAX = 32
+TOO_SMALL_ERRORS = (
+    "the fit leaves a χ² of {:.3g} a pixel, so the errors are too small. The map holds "
+    "foregrounds or noise that the model lacks, its beam is overstated, or the spectrum is too low."
+)
 
 
+@overload
+def multipole_posterior(cmb: MapLike, mask: MapLike | None = None, **options: Any) -> Posterior: ...
+@overload
 def multipole_posterior(
+    cmb: Sequence[MapLike], mask: MapLike | None = None, **options: Any
+) -> list[Posterior]: ...
+def multipole_posterior(  # type: ignore[misc]
     cmb: MapsLike,
     mask: MapLike | None = None,
     *,
-    templates: Sequence[MapLike | Template] | MapLike | Template = (),
+    templates: TemplatesLike = (),
     ells: Iterable[int] = (2, 3),
     cl: Spectrum | FilePath | None = None,
     nside: int = 16,
     smoothing_arcmin: float = 0.0,
-    noise: float | MapLike = 0.0,
+    noise_rms: float | MapLike = 0.0,
     noise_floor: float = 1.0,
     remove_kinetic_quadrupole: bool = False,
     frequency_ghz: float | None = None,
     mask_threshold: float = 0.9,
     check: bool = True,
     workers: int | None = None,
-) -> Any:
+) -> Posterior | list[Posterior]:
     """The posterior of the full sky's low multipoles, given part of it (Slosar & Seljak 2004, Eq 1 to 5).
 
     The priors on the fitted modes, the monopole and the dipole are flat.
 
     Parameters
     ----------
-    cmb : SkyMap, path or array, or a stack of them
+    cmb : ObservedSky, SkyMap, path or array, or a stack of them
         At any nside and in any frame. A stack shares one factorisation.
     mask : SkyMap, path or array, optional
-    templates : sequence of maps or `Template`
+    templates : maps or `Template`, in a list or by name
         A plain map is marginalised.
     ells : sequence of int
         The multipoles to fit, from 2 to 20. They are taken in ascending order.
@@ -72,7 +85,7 @@ def multipole_posterior(
         The likelihood's resolution.
     smoothing_arcmin : float
         FWHM of a further smoothing, applied to the observed sky only. The paper's is 300.
-    noise : float or map
+    noise_rms : float or map
         The rms of independent noise in each pixel of `cmb`, in µK.
     noise_floor : float
         A further rms in each coarse pixel, in µK, which keeps the covariance well conditioned.
@@ -83,34 +96,59 @@ def multipole_posterior(
     mask_threshold : float
         A fractional mask keeps pixels at this value or above.
     check : bool
-        False skips the physical checks of the maps.
+        False skips the physical checks of the maps, and of their power against `cl`.
     workers : int, optional
 
     Returns
     -------
     Posterior, or a list of them for a stack
+
+    Examples
+    --------
+    >>> import isw
+    >>> posterior = isw.multipole_posterior(isw.simulate("2mass", 8, rng=1).cmb, isw.galactic_mask(8))
+    >>> posterior.mean.shape, posterior.covariance.shape
+    ((12,), (12, 12))
     """
-    threads = worker_count(workers)
-    nside = whole_number("nside", nside, least=4, most=1024)
-    smoothing = real_number("smoothing_arcmin", smoothing_arcmin, least=0, most=1200)
-    floor = real_number("noise_floor", noise_floor, least=0, most=1e6)
-    ells, templates = _checked_ells(ells), chain_templates(templates)
-    spectrum = cmb_spectrum() if cl is None else checked_cmb_spectrum(cl)
     sky = observe_cmb(
         cmb,
         mask,
-        templates=[template.map for template in templates],
+        templates=templates,
         mask_threshold=mask_threshold,
         remove_kinetic_quadrupole=remove_kinetic_quadrupole,
         frequency_ghz=frequency_ghz,
         check=check,
         mask_name="mask",
     )
+    posteriors = fit_posteriors(sky, ells, cl, nside, smoothing_arcmin, noise_rms, noise_floor, workers)
+    if (worst := max(posteriors, key=lambda each: each.misfit)).underestimates_errors:
+        warnings.warn(TOO_SMALL_ERRORS.format(worst.misfit), stacklevel=2)
+    return posteriors if sky.values.ndim == 2 else posteriors[0]
+
+
+def fit_posteriors(
+    sky: ObservedSky,
+    ells: Iterable[int] = (2, 3),
+    cl: Spectrum | FilePath | None = None,
+    nside: int = 16,
+    smoothing_arcmin: float = 0.0,
+    noise_rms: float | MapLike = 0.0,
+    noise_floor: float = 1.0,
+    workers: int | None = None,
+) -> list[Posterior]:
+    """One for each map of a sky in µK. It gives no warning, since each posterior holds its misfit."""
+    threads = worker_count(workers)
+    nside = whole_number("nside", nside, least=4, most=1024)
+    smoothing = real_number("smoothing_arcmin", smoothing_arcmin, least=0, most=1200)
+    floor = real_number("noise_floor", noise_floor, least=0, most=1e6)
+    ells, templates = _checked_ells(ells), named_for_chains(sky.templates)
+    spectrum = cmb_spectrum() if cl is None else checked_cmb_spectrum(cl)
     nside = min(nside, sky.nside)
     _check_resolution(sky, nside, ells, spectrum)
 
     working = min(sky.nside, WORKING_FACTOR * nside)
-    maps = [_noise_variance(noise, sky), *sky.template_maps, *np.atleast_2d(sky.values)]
+    variance = noise_variance(noise_rms, sky)
+    maps = [np.broadcast_to(variance, sky.observed.shape), *sky.template_maps, *np.atleast_2d(sky.values)]
     sums = working_sums(sky.observed, maps, working, threads)
     coarsening = Coarsening(sums[0], (sky.nside / working) ** 2, nside, smoothing, threads)
     _check_pixels(int(np.count_nonzero(coarsening.kept)), nside, mode_count(max(ells)) + len(templates))
@@ -142,6 +180,8 @@ def multipole_posterior(
                 positive=tuple(template.name for template in fitted if template.positive),
                 sky_fraction=sky.sky_fraction,
                 misfit=float(misfit),
+                doubts=sky.doubts,
+                pixels=data.shape[1],
                 notes=(*notes, *_misfit_note(misfit, data.shape[1])),
             )
             for location, misfit in zip(fit.locations, fit.misfits, strict=True)
@@ -154,10 +194,72 @@ def multipole_posterior(
         posteriors = posteriors_for(spectrum[: lmax + 1], source)
     else:
         posteriors = _with_small_scales(posteriors_for, spectrum, source, lmax, data.shape[1])
-    if (worst := max(posterior.misfit for posterior in posteriors)) > 1:
-        for note in _misfit_note(worst, data.shape[1]):
-            warnings.warn(note.removeprefix("WARNING: "), stacklevel=2)
-    return posteriors if sky.values.ndim == 2 else posteriors[0]
+    if sky.check:
+        _check_power(sky, sums, posteriors)
+    return posteriors
+
+
+def noise_variance(noise_rms: Any, sky: ObservedSky) -> Array:
+    """Of each pixel, in µK², or one number for them all."""
+    if isinstance(noise_rms, Real):
+        return np.array(real_number("noise_rms", noise_rms, least=0, most=1e9) ** 2)
+    rms, label, *_ = load_one(noise_rms, "noise_rms")
+    if nside_of(rms.values) != sky.nside or (rms.frame != sky.frame and "frame" not in rms.assumed):
+        raise InputError(
+            f"{label} is {rms.frame} at nside {rms.nside}; give the rms of each pixel of cmb, "
+            f"which is {sky.frame} at nside {sky.nside}"
+        )
+    if not (rms.values[sky.observed] >= 0).all():
+        raise InputError(f"{label} is negative or missing on observed pixels; give each pixel's rms in µK")
+    return np.square(rms.values * MICROKELVIN.get(rms.unit or "µK", 1))
+
+
+def with_noise(power: Spectrum, variance: Array, sky: ObservedSky) -> Spectrum:
+    """A map's spectrum with that of white noise, which has no more modes than there are pixels."""
+    noisy, mean = power.copy(), variance.mean(where=sky.observed) if variance.ndim else variance
+    noisy[2 : math.isqrt(sky.observed.size)] += mean * pixel_area(sky.nside)
+    return noisy
+
+
+def named_for_chains(templates: Sequence[Template]) -> list[Template]:
+    """With distinct names that a chain's files can hold."""
+    if len(templates) > MAX_POSTERIOR_TEMPLATES:
+        raise InputError(f"templates holds {len(templates)} maps; use at most {MAX_POSTERIOR_TEMPLATES}")
+    named: list[Template] = []
+    for index, template in enumerate(templates):
+        stem = re.sub(r"\.(fits?|npy|hsp?)(\.gz)?$", "", template.name, flags=re.IGNORECASE)
+        name = re.sub(r"\W", "_", stem or f"template{index}")
+        while any(name == other.name for other in named) or re.fullmatch(r"a\d+_\d+(re|im)?", name):
+            name += f"_{index}"
+        named.append(replace(template, name=name))
+    return named
+
+
+def _check_power(sky: ObservedSky, sums: Array, posteriors: list[Posterior]) -> None:
+    """Refuse maps whose other multipoles are far from the spectrum. `sums` are those of the working grid."""
+    counts, first = sums[0], posteriors[0]
+    observed = counts > counts.max() / 2
+    means = sums[5:] * (observed / counts.clip(1))
+    count = len(sky.templates)
+    templates = tuple(replace(each, map=row) for each, row in zip(sky.templates, means, strict=False))
+    pixel_window = sky.pixel_window or counts.size < sky.observed.size
+    coarse = replace(
+        sky, observed=observed, values=means[count:], templates=templates, pixel_window=pixel_window
+    )
+    lmax = min(CHECKED_LMAX, 2 * coarse.nside)
+    footprint = coarse.footprint(3 * lmax // 2, frame="galactic")
+    variance = np.array((sums[4] / counts.clip(1) ** 2)[observed].mean())
+    power = with_noise(power_in_maps(first.cl, coarse, coarse, footprint.lmax), variance, coarse)
+    # The fitted multipoles may have any power, so modes of an ordinary size stand in for theirs.
+    positions, ells = mode_positions(first.ells), list(first.ells)
+    power[ells] = np.maximum(power[ells], power[ells[-1] + 1])
+    change = np.zeros((len(posteriors), mode_count(ells[-1])))
+    change[:, positions] = [each.mean for each in posteriors]
+    change *= -per_mode(coarse.window(ells[-1]))
+    change[:, positions] += per_mode(np.sqrt(power))[positions]
+    data = coarse.harmonics(footprint, lmax) + footprint.apply(change, lmax_out=lmax)
+    names = [f"map {row + 1}" for row in range(len(data))] if sky.values.ndim == 2 else ["the map"]
+    check_cmb_power(data, power, footprint, coarse, lmax, names)
 
 
 def _with_small_scales(
@@ -207,20 +309,6 @@ def _check_pixels(pixels: int, nside: int, unknowns: int) -> None:
         )
 
 
-def _noise_variance(noise: Any, sky: ObservedSky) -> Array:
-    if isinstance(noise, Real):
-        return np.broadcast_to(real_number("noise", noise, least=0, most=1e9) ** 2, sky.observed.shape)
-    rms, label, *_ = load_one(noise, "noise")
-    if nside_of(rms.values) != sky.nside or (rms.frame != sky.frame and "frame" not in rms.assumed):
-        raise InputError(
-            f"{label} is {rms.frame} at nside {rms.nside}; give the rms of each pixel of cmb, "
-            f"which is {sky.frame} at nside {sky.nside}"
-        )
-    if not (rms.values[sky.observed] >= 0).all():
-        raise InputError(f"{label} is negative or missing on observed pixels; give each pixel's rms in µK")
-    return np.square(rms.values * MICROKELVIN.get(rms.unit or "µK", 1))
-
-
 def _to_galactic(frame: str, ells: tuple[int, ...], amplitudes: int) -> Array:
     """The matrix that turns the modes to the Galactic frame, and leaves the amplitudes."""
     fitted = mode_positions(ells)
@@ -241,13 +329,9 @@ def _notes(sky: ObservedSky, nside: int, smoothing: float, lmax: int, spectrum: 
 
 
 def _misfit_note(misfit: float, pixels: int) -> list[str]:
-    if 1 / MISFIT_FACTOR < misfit < MISFIT_FACTOR or abs(misfit - 1) < 5 * math.sqrt(2 / pixels):
-        return []
-    if misfit < 1:
-        return [
-            f"The fit leaves a χ² of {misfit:.2g} a pixel, so the errors may be too large: check the beam."
-        ]
-    return [
-        f"WARNING: the fit leaves a χ² of {misfit:.3g} a pixel, so the errors are too small. The map holds "
-        "foregrounds or noise that the model lacks, its beam is overstated, or the spectrum is too low."
+    too_large = (
+        f"The fit leaves a χ² of {misfit:.2g} a pixel, so the errors may be too large: check the beam."
+    )
+    return {-1: [too_large], 0: [], 1: [f"WARNING: {TOO_SMALL_ERRORS.format(misfit)}"]}[
+        misfit_sign(misfit, pixels)
     ]

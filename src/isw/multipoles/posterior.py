@@ -5,12 +5,14 @@ import numbers
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from isw._base.arguments import one_of, whole_number
 from isw._base.errors import ConvergenceError, InputError
 from isw._base.limits import MAX_SAMPLED_VALUES
+from isw._base.results import Result
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Seed, Spectrum
 from isw._base.workers import run_all, slices, worker_count
@@ -19,12 +21,13 @@ from isw.multipoles.chain import Chain, diagnose, run_chains
 DRAWS_PER_STREAM = 16384
 MOMENT_DRAWS = 2**16
 PILOT_CHAINS = 64
+MISFIT_FACTOR = 1.5
 INDEPENDENT_SHARE = 0.9
 """Positive amplitudes are thinned until their effective sample size is this share of their draws."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior:
+class Posterior(Result):
     """A Gaussian in the real modes and the templates' amplitudes, cut where an amplitude must be positive.
 
     Attributes
@@ -38,10 +41,14 @@ class Posterior:
     cl : ndarray
         The spectrum of the isotropic skies that this one is compared with.
     misfit : float
-        χ² per pixel of what the fit leaves. It is near 1 if the spectrum, beam and noise describe the map.
-    notes : tuple of str
-        What was assumed or done.
+        χ² per pixel of what the fit leaves on its `pixels`. It is near 1 if the spectrum, beam and noise
+        describe the map.
+    isw_subtracted : bool
+    notes, doubts : tuple of str
+        What was assumed or done, and the checks that failed without stopping the run.
     """
+
+    kind: ClassVar[str] = "posterior"
 
     location: Array
     scale: Array
@@ -52,7 +59,10 @@ class Posterior:
     positive: tuple[str, ...] = ()
     sky_fraction: float = 1.0
     misfit: float = 1.0
+    pixels: int | None = None
+    isw_subtracted: bool = False
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -80,6 +90,11 @@ class Posterior:
     @property
     def amplitude_errors(self) -> Array:
         return np.sqrt(np.diag(self._moments[1])[self.mode_count :])
+
+    @property
+    def underestimates_errors(self) -> bool:
+        """Whether the map holds so much more than the model that `covariance` is too small."""
+        return misfit_sign(self.misfit, self.pixels) > 0
 
     def __repr__(self) -> str:
         return (
@@ -156,11 +171,15 @@ class Posterior:
             length=length,
             burn_in=whole_number("burn_in", 50 * size if burn_in is None else burn_in, least=0, most=10**8),
             thin=whole_number("thin", thin, least=1, most=10**5),
-            seed=root_seed(rng),
+            seed=(seed := root_seed(rng)),
             workers=worker_count(workers),
         )
         kept = states.reshape(-1, size)[:steps]
-        return Chain(kept, self.names, self.mode_count, length, acceptance, self.location, self.scale, limits)
+        finite = {
+            name: [float(limit) if math.isfinite(limit) else None for limit in pair]
+            for name, pair in zip(self.names, limits, strict=True)
+        }
+        return Chain(kept, finite, self.mode_count, length, acceptance, self.location, self.scale, seed)
 
     def _checked_count(self, name: str, count: int) -> int:
         return whole_number(name, count, least=1, most=MAX_SAMPLED_VALUES // self.location.size)
@@ -227,6 +246,12 @@ class Posterior:
         (gain, remainder), offsets = self._given_positive, self._pilot[0]
         spread = np.atleast_2d(np.cov(offsets.T))
         return self.location + gain @ offsets.mean(axis=0), remainder + gain @ spread @ gain.T
+
+
+def misfit_sign(misfit: float, pixels: int | None) -> int:
+    """1 if a χ² per pixel is far above 1, −1 if it is far below, and else 0."""
+    significant = pixels is None or abs(misfit - 1) >= 5 * math.sqrt(2 / pixels)
+    return int(misfit >= MISFIT_FACTOR) - int(misfit <= 1 / MISFIT_FACTOR) if significant else 0
 
 
 def gaussian_draws(mean: Array, covariance: Array, count: int, seed: int, workers: int) -> Array:

@@ -77,6 +77,12 @@ def low_power(measured: Posterior | float, ell: int = 2, *, theory: float | None
     Returns
     -------
     LowPower
+
+    Examples
+    --------
+    >>> import isw
+    >>> round(isw.low_power(123, theory=1150).frequentist, 4)
+    0.0092
     """
     ell = whole_number("ell", ell, least=2, most=1000)
     if isinstance(measured, Posterior):

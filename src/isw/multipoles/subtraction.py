@@ -1,6 +1,5 @@
 """Taking the ISW field that galaxies predict out of the low multipoles."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,15 +7,15 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Modes, Spectrum
-from isw.harmonics.modes import lmax_of, mode_count, with_length, with_lmax
+from isw.harmonics.modes import lmax_of, with_length, with_lmax
 from isw.harmonics.transforms import rotate
+from isw.multipoles.likelihood import mode_positions
 from isw.multipoles.posterior import Posterior
 from isw.sky.frames import frame_rotation
 from isw.tracers.isw_field import IswField
 
 SUBTRACTED = ", ISW subtracted"
 """What is added to a treatment's name."""
-_NOTE = "The ISW field was subtracted"
 
 
 def subtract_isw(posterior: Posterior, field: IswField) -> Posterior:
@@ -35,26 +34,31 @@ def subtract_isw(posterior: Posterior, field: IswField) -> Posterior:
     Returns
     -------
     Posterior
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> field = isw.reconstruct_isw(sky.galaxies, sky.spectra, shot_noise=sky.shot_noise, draws=8, rng=1)
+    >>> before = isw.multipole_posterior(sky.cmb, sky.cmb_mask, cl=sky.spectra.tt)
+    >>> bool(isw.subtract_isw(before, field).cl[2] < before.cl[2])
+    True
     """
     if not isinstance(posterior, Posterior):
         raise InputError(f"posterior is {type(posterior).__name__}; give one result of multipole_posterior")
-    if any(note.startswith(_NOTE) for note in posterior.notes):
+    if posterior.isw_subtracted:
         raise InputError("posterior has had an ISW field subtracted; reconstruct one from all the tracers")
     mean, errors = galactic_field(field, max(posterior.ells), "field")
-    fitted = np.concatenate([np.arange(ell**2, mode_count(ell)) for ell in posterior.ells])
+    fitted = mode_positions(posterior.ells)
     errors = with_length(errors[:, fitted], posterior.location.size)
     return replace(
         posterior,
         location=posterior.location - with_length(mean[fitted], posterior.location.size),
         scale=posterior.scale + errors.T @ errors / len(errors),
         cl=reduced_spectrum(posterior.cl, field),
+        isw_subtracted=True,
         notes=(*posterior.notes, *subtraction_notes(posterior.cl, field)),
     )
-
-
-def before_and_after(posteriors: Mapping[str, Posterior], field: IswField) -> dict[str, Posterior]:
-    pairs = ({name: each, name + SUBTRACTED: subtract_isw(each, field)} for name, each in posteriors.items())
-    return {name: each for pair in pairs for name, each in pair.items()}
 
 
 def galactic_field(field: Any, lmax: int, name: str) -> tuple[Modes, Modes]:
@@ -79,7 +83,8 @@ def reduced_spectrum(cl: Spectrum, field: IswField) -> Spectrum:
 
 def subtraction_notes(cl: Spectrum, field: IswField) -> list[str]:
     return [
-        f"{_NOTE} up to l = {lmax_of(field.modes)}, with the uncertainty from the tracers' gaps. The "
-        f"isotropic skies lose its power: {field.traced[2] / cl[2]:.2%} of the quadrupole's.",
+        f"The ISW field was subtracted up to l = {lmax_of(field.modes)}, with the uncertainty from the "
+        f"tracers' gaps. The isotropic skies lose its power: {field.traced[2] / cl[2]:.2%} of the "
+        "quadrupole's.",
         *field.assumptions,
     ]

@@ -6,14 +6,14 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from isw._base.results import Result
-from isw.anomalies.over_posteriors import Anomalies
-from isw.anomalies.results import LargeAngles
-from isw.anomalies.statistics import OWN_STATISTICS
+from isw.anomalies.results import Anomalies, LargeAngles
 from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
 from isw.mocks.forecast import Forecast
-from isw.report.plots import bandpowers, campaign, detection, forecast, multipoles, sky
+from isw.multipoles.chain import Chain
+from isw.multipoles.posterior import Posterior
+from isw.report.plots import bandpowers, campaign, detection, forecast, large_angles, multipoles, sky
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.spectra.results import Bandpowers
 from isw.stats.bootstrap import Bootstrap
@@ -36,7 +36,10 @@ def figures_of(result: Result) -> Iterator[Captioned]:
         case Anomalies():
             yield from _of_multipoles(result)
         case LargeAngles():
-            yield _of_large_angles(result)
+            yield from _of_large_angles(result)
+        case Posterior() | Chain():
+            caption = "The mean and standard deviation of each real mode."
+            yield Captioned("Modes", multipoles.fitted_modes(result), caption)
         case Campaign():
             yield from _of_campaign(result)
         case Forecast():
@@ -95,13 +98,25 @@ def _of_multipoles(result: Anomalies) -> Iterator[Captioned]:
     )
     yield Captioned("Directions on the sky", multipoles.multipole_vectors(result), caption)
     if result.large_angles:
-        yield _of_large_angles(result.large_angles)
+        yield from _of_large_angles(result.large_angles)
 
 
-def _of_large_angles(result: LargeAngles) -> Captioned:
-    keys = [key for key in next(iter(result.treatments.values())).statistics if key in OWN_STATISTICS]
-    caption = "Lines are over full skies that keep the observed pixels. A vertical line is a known value."
-    return Captioned("Large-angle statistics", multipoles.posteriors(result, keys), caption)
+def _of_large_angles(result: LargeAngles) -> Iterator[Captioned]:
+    if not all(each.null for each in result.treatments.values()):
+        caption = "Lines are over whole skies that keep the observed pixels. The p-values do not test these."
+        yield Captioned("Large-angle statistics", multipoles.posteriors(result), caption)
+        return
+    caption = "Each line is an observed value. Its p-value is the share of the grey null skies beyond it."
+    yield Captioned("Large-angle statistics", multipoles.posteriors(result), caption)
+    caption = "Neighbouring angles are strongly correlated, so do not judge the fit by eye."
+    yield Captioned("Correlation function", large_angles.angular_correlation(result), caption)
+    if result.choices.scan:
+        caption = "A dip at one ℓmax was chosen from many. Quote the p-value of the whole scan."
+        yield Captioned("Scans over ℓmax", large_angles.lmax_scans(result), caption)
+    caption = (
+        f"The variance within discs of radius {result.choices.disc_degrees:g}°, over the observed pixels."
+    )
+    yield Captioned("Local variance", large_angles.local_variance(result), caption)
 
 
 def _of_campaign(result: Campaign) -> Iterator[Captioned]:

@@ -1,75 +1,126 @@
-"""The words and tables of the large-angle anomalies, with one column for each treatment."""
+"""The words and tables of the large-angle anomalies. Each value stands beside its own null."""
 
-from isw.anomalies.comparison import Comparison
-from isw.anomalies.formulae import DISC_DEGREES
+from collections.abc import Callable
+
+import numpy as np
+
+from isw.anomalies.comparison import Comparison, distribution
 from isw.anomalies.results import LargeAngles, LargeAngleTreatment
-from isw.anomalies.statistics import OWN_STATISTICS
+from isw.anomalies.statistics import LARGE_ANGLES
 from isw.report.content import Report, Table
-from isw.report.treatments import assumptions, cells, direction, percent, shared, side_by_side, spread
+from isw.report.treatments import assumptions, cells, direction, doubts, percent, shared, side_by_side, spread
+from isw.sky.frames import unit_vectors
+
+MOST_WIDE_TREATMENTS = 2
+"""With more, the nulls get a table of their own."""
 
 
 def describe(result: LargeAngles) -> Report:
     return Report(
-        title=f"Large-angle anomalies: {result.simulations:,} isotropic skies, seed {result.seed}",
-        verdict=_verdict(result),
-        tables=[_values(result), _pvalues(result)],
+        title=f"Large-angle anomalies: {result.simulations:,} null skies, seed {result.seed}",
+        verdict=" ".join([*doubts(result), verdict(result)]),
+        tables=[table for table in [*_tests(result), _where(result), _whole_sky(result)] if table.rows],
         assumptions=assumptions(result),
     )
 
 
-def _values(result: LargeAngles) -> Table:
+def _tests(result: LargeAngles) -> list[Table]:
+    def rows(*columns: Callable[[LargeAngleTreatment, str], str]) -> list[list[str]]:
+        return [
+            [
+                shared(cells(items, lambda item: f"{item.label}, {item.tail}er")),
+                *(
+                    column(each, name) if name in each.pvalues else ""
+                    for each in result.treatments.values()
+                    for column in columns
+                ),
+            ]
+            for name, items in side_by_side(result, lambda treatment: treatment.statistics).items()
+        ]
+
+    def pvalue(treatment: LargeAngleTreatment, name: str) -> str:
+        return _counted(treatment.pvalues[name], result)
+
+    wide = len(result.treatments) <= MOST_WIDE_TREATMENTS
+    titles, columns = (["Null skies", "p"], [_value, _null, pvalue]) if wide else (["p"], [_value, pvalue])
+    header = [title for name in result.treatments for title in (name, *titles)]
+    joint = [
+        cell for each in result.treatments.values() for cell in (*[""] * len(titles), _joint(each, result))
+    ]
+    null = "The null skies were masked and filled like the map; shown are their median and 68% interval."
+    notes = [
+        f"p is the share of the null skies that are as extreme as the value beside it. {null}",
+        _legend(result),
+    ]
+    tests = Table("Large angles", ["Statistic", *header], [*rows(*columns), ["Any of these", *joint]], notes)
+    return (
+        [tests]
+        if wide
+        else [tests, Table("Their null skies", ["Statistic", *result.treatments], rows(_null))]
+    )
+
+
+def _value(treatment: LargeAngleTreatment, name: str) -> str:
+    return _number(treatment.statistics[name].at_mean)
+
+
+def _number(value: float) -> str:
+    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:#.3g}"
+
+
+def _uncertain(item: Comparison | None) -> bool:
+    """A full sky, or a statistic of the observed sky alone, leaves nothing to realise."""
+    return item is not None and item.posterior.deviation > 0.01 * item.isotropic.deviation
+
+
+def _null(treatment: LargeAngleTreatment, name: str) -> str:
+    return spread(distribution(np.sort(treatment.null[name]))) if treatment.null else "not kept"
+
+
+def _legend(result: LargeAngles) -> str:
+    choices = result.choices
+    return (
+        f"To l = {result.lmax}, with the beam {'removed' if choices.remove_beam else 'left in'}. "
+        f"S integrates C(θ)² beyond {choices.correlation_degrees:g}°. R is the even multipoles' power over "
+        "the odd ones', σ² the variance at 640′, and t the octopole's share in one plane. A_LV is the "
+        f"relative dipole of the variance in {choices.disc_degrees:g}° discs. D is a multipole's power; d, "
+        "A, S_QO and I compare the quadrupole with the octopole, and B compares each with the pole."
+    )
+
+
+def _where(result: LargeAngles) -> Table:
+    treatments = result.treatments.values()
+    rows = [["Axis of A_LV", *(direction(each.asymmetry_axis) for each in treatments)]]
+    for name, label in (("modulation", "Axis of the modulation"), ("cold_spot", "Centre of the cold spot")):
+        places = [each.directions.get(name) for each in treatments]
+        rows.append([label, *cells(places, lambda place: direction(unit_vectors(*place)))])
+    rows.append(["Scale of the cold spot", *cells([each.spot_arcmin for each in treatments], "{:g}′".format)])
+    for name, label in (("parity", "R"), ("modulation", "the modulation")):
+        curves = [each.curves.get(name) for each in treatments]
+        rows.append(
+            [f"Rarest lmax of {label}", *cells(curves, lambda each: f"{each.points[each.pvalues.argmin()]}")]
+        )
+    rows.append(["Sky observed", *(percent(each.sky_fraction) for each in treatments)])
+    note = "Directions are Galactic (l, b). The axes point towards the greater power."
+    return Table("Where", ["", *result.treatments], [row for row in rows if any(row[1:])], [note])
+
+
+def _whole_sky(result: LargeAngles) -> Table:
     rows = [
         [
-            shared(cells(items, lambda item: item.label)),
-            *cells(items, _value),
+            shared(cells(items, lambda item: f"Whole-sky {item.label}")),
+            *cells(items, lambda item: spread(item.posterior) if _uncertain(item) else _number(item.at_mean)),
             next(spread(item.isotropic) for item in items if item),
         ]
         for name, items in side_by_side(result, lambda treatment: treatment.statistics).items()
-        if name in OWN_STATISTICS
+        if name in LARGE_ANGLES and any(map(_uncertain, items))
     ]
-    axes = (direction(treatment.asymmetry_axis) for treatment in result.treatments.values())
-    legend = (
-        f"From {result.realisations:,} constrained realisations to l = {result.lmax}. S1/2 is the squared "
-        "correlation beyond 60°, R the even multipoles' power over the odd ones', σ² the variance at 640′, "
-        "t the octopole's share in one plane, and A_LV the relative dipole of the variance in "
-        f"{DISC_DEGREES:g}° discs. The isotropic column is before any subtraction."
-    )
-    return Table(
-        "Large angles: median and 68% interval",
-        ["Statistic", *result.treatments, "Isotropic"],
-        [*rows, ["Axis of A_LV", *axes, ""]],
-        [legend],
-    )
-
-
-def _value(item: Comparison) -> str:
-    low, high = item.posterior.interval
-    # A full sky, or a statistic of the observed sky alone, leaves nothing to realise.
-    return spread(item.posterior) if high - low > 2e-3 * high else f"{item.at_mean:.5g}"
-
-
-def _pvalues(result: LargeAngles) -> Table:
-    treatments = result.treatments.values()
-
-    def cell(treatment: LargeAngleTreatment, name: str) -> str:
-        if name not in treatment.pvalues:
-            return ""
-        averaged = treatment.statistics[name].pvalue
-        return f"{_counted(treatment.pvalues[name], result)} [{percent(averaged)}]"
-
-    rows = [
-        [
-            shared(cells(items, lambda item: f"{item.label}, {item.tail}er")),
-            *(cell(treatment, name) for treatment in treatments),
-        ]
-        for name, items in side_by_side(result, lambda treatment: treatment.statistics).items()
-    ]
-    rows.append(["Any of these", *(_joint(treatment, result) for treatment in treatments)])
     note = (
-        "The share of isotropic skies that are as extreme, once masked and filled like the map. In brackets, "
-        "the full sky's chance averaged over the realisations, which is conservative where there are gaps."
+        f"The median and 68% interval of {result.realisations:,} constrained realisations, which say what "
+        "the gaps may hide. The p-values above do not belong to these. The isotropic skies are those of the "
+        "first treatment."
     )
-    return Table("Calibrated p-values", ["Statistic", *result.treatments], rows, [note])
+    return Table("The whole sky", ["Statistic", *result.treatments, "Whole isotropic skies"], rows, [note])
 
 
 def _limit(pvalue: float, result: LargeAngles) -> str:
@@ -84,7 +135,7 @@ def _joint(treatment: LargeAngleTreatment, result: LargeAngles) -> str:
     return _limit(min(treatment.pvalues.values()), result) + percent(treatment.joint_pvalue)
 
 
-def _verdict(result: LargeAngles) -> str:
+def verdict(result: LargeAngles) -> str:
     sentences = []
     for name, treatment in result.treatments.items():
         rarest = min(treatment.pvalues, key=treatment.pvalues.__getitem__)

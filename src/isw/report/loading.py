@@ -4,12 +4,13 @@ from typing import Any
 
 from isw._base.results import read_result
 from isw._base.types import FilePath
-from isw.anomalies.over_posteriors import Anomalies
-from isw.anomalies.results import LargeAngles
+from isw.anomalies.results import Anomalies, LargeAngles
 from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
 from isw.mocks.forecast import Forecast
+from isw.multipoles.chain import Chain
+from isw.multipoles.posterior import Posterior
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.spectra.results import Bandpowers
 from isw.stats.bootstrap import Bootstrap
@@ -19,11 +20,13 @@ KINDS = (
     Bandpowers,
     Bootstrap,
     Campaign,
+    Chain,
     Demo,
     Detection,
     DetectionGrid,
     Forecast,
     LargeAngles,
+    Posterior,
     PowerSpectrum,
 )
 

@@ -6,9 +6,12 @@ import numpy as np
 
 from isw.anomalies.alignment import pole_vector
 from isw.anomalies.comparison import Comparison, Evidence
-from isw.anomalies.over_posteriors import ALIGNED, Anomalies
-from isw.report.content import Report, Table, report_of
-from isw.report.treatments import assumptions, cells, direction, percent, shared, side_by_side, spread
+from isw.anomalies.over_posteriors import ALIGNED
+from isw.anomalies.results import Anomalies
+from isw.multipoles.posterior import misfit_sign
+from isw.report import large_angles
+from isw.report.content import Report, Table
+from isw.report.treatments import assumptions, cells, direction, doubts, percent, shared, side_by_side, spread
 
 SURVIVES = 0.95
 """An anomaly survives if this much of the posterior lies in the isotropic skies' most extreme 5%."""
@@ -16,10 +19,14 @@ SURVIVES = 0.95
 
 def describe(result: Anomalies) -> Report:
     tables = [_values(result), _probabilities(result), _low_power(result), _regions(result), _fit(result)]
-    wider = report_of(result.large_angles) if result.large_angles else Report("", "", [])
+    wider = large_angles.describe(result.large_angles) if result.large_angles else Report("", "", [])
+    verdicts = [
+        _verdict(result),
+        *([large_angles.verdict(result.large_angles)] if result.large_angles else []),
+    ]
     return Report(
         title=f"Low multipoles: {result.samples:,} samples, seed {result.seed}",
-        verdict=f"{_verdict(result)} {wider.verdict}".rstrip(),
+        verdict=" ".join([*doubts(result), *verdicts]),
         tables=[table for table in [*tables, *wider.tables] if table.rows],
         assumptions=list(dict.fromkeys([*assumptions(result), *wider.assumptions])),
     )
@@ -40,7 +47,7 @@ def _values(result: Anomalies) -> Table:
     if any(treatment.regions for treatment in result.treatments.values()):
         legend += (
             " d compares the angular-momentum axes of the quadrupole and octopole, A their area vectors"
-            f" and I their hot and cold spots. B compares the area vectors with {pole}."
+            f" (S_QO is the mean A), and I their hot and cold spots. B compares the area vectors with {pole}."
         )
     return Table("Median and 68% interval", ["Statistic", *result.treatments, "Isotropic"], rows, [legend])
 
@@ -132,7 +139,7 @@ def _verdict(result: Anomalies) -> str:
             if item.anomalous >= SURVIVES
         ]
         finding = f"anomalous in {', '.join(labels)}" if labels else "no anomaly survives the uncertainty"
-        if any(note.startswith("WARNING") for note in treatment.notes):
+        if misfit_sign(treatment.misfit, treatment.pixels) > 0:
             finding += ", but the model does not fit this map, so do not rely on it"
         sentences.append(f"{name[:1].upper()}{name[1:]}: {finding}.")
     rule = (

@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 from isw._base.types import Array
 from isw.anomalies.comparison import Distribution
-from isw.anomalies.over_posteriors import Anomalies
-from isw.anomalies.results import LargeAngles
+from isw.anomalies.results import Anomalies, LargeAngles
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
@@ -18,7 +17,12 @@ def side_by_side(
 ) -> dict[Key, list[Item | None]]:
     """For each key that any treatment has, every treatment's item or None."""
     parts = [part(treatment) for treatment in result.treatments.values()]
-    return {key: [each.get(key) for each in parts] for some in parts for key in some}
+    # The fullest sets the order.
+    return {
+        key: [each.get(key) for each in parts]
+        for some in sorted(parts, key=len, reverse=True)
+        for key in some
+    }
 
 
 def cells(items: Iterable[Item | None], show: Callable[[Item], str]) -> list[str]:
@@ -50,8 +54,17 @@ def direction(vector: Array) -> str:
 
 
 def assumptions(result: Anomalies | LargeAngles) -> list[str]:
+    return _said(result, lambda treatment: treatment.notes)
+
+
+def doubts(result: Anomalies | LargeAngles) -> list[str]:
+    return _said(result, lambda treatment: treatment.doubts)
+
+
+def _said(result: Anomalies | LargeAngles, part: Callable[[Any], Iterable[str]]) -> list[str]:
+    """Each sentence once, after the names of its treatments unless all have it."""
     lines = []
-    for note, holders in side_by_side(result, lambda treatment: dict.fromkeys(treatment.notes, True)).items():
+    for note, holders in side_by_side(result, lambda treatment: dict.fromkeys(part(treatment), True)).items():
         names = [name for name, held in zip(result.treatments, holders, strict=True) if held]
         lines.append(note if all(holders) else f"{'; '.join(names)}: {note}")
     return lines

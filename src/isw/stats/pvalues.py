@@ -1,5 +1,6 @@
 """One-sided p-values and signed z-scores from a sample of the null distribution."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,15 +34,21 @@ def counted_pvalues(values: Array | float, null: Array, tail: str = "high") -> A
     return np.divide(1 + beyond, 1 + null.size)
 
 
-def rank_pvalues(table: Array) -> Array:
-    """Each row's counted p-value against all the others, column by column, for high values.
+def least_pvalues(observed: Array, null: Array) -> Iterator[tuple[Array, Array]]:
+    """For each row of `observed`: its counted p-value in each column, and the least of each row of `null`.
 
-    Put the data in one row and the null draws in the rest. The least p-value of a row is then itself a
-    statistic, and counting it gives one p-value for all the columns (Westfall & Young 1993).
+    High values are extreme. Every row, the observed one too, is ranked among all of them, so under the null
+    hypothesis that one is like any other. Counting its least p-value among theirs then gives one p-value for
+    all the columns, whatever their correlations (Westfall & Young 1993).
     """
-    ordered = np.sort(table, axis=0)
-    below = [np.searchsorted(ordered[:, index], column) for index, column in enumerate(table.T)]
-    return (len(table) - np.transpose(below)) / len(table)
+    count, columns = len(null), np.ascontiguousarray(null.T)
+    beyond = np.empty(columns.shape, np.int32)
+    for column, ranks in zip(columns, beyond, strict=True):
+        order = np.argsort(column)
+        ranks[order] = count - np.searchsorted(column[order], column[order])
+    for row in observed:
+        pvalues = np.array([counted_pvalues(*pair) for pair in zip(row, columns, strict=True)])
+        yield pvalues, (beyond + (row[:, None] >= columns)).min(axis=0) / (1 + count)
 
 
 def counted_significance(observed: float, null: Array) -> Significance | None:

@@ -11,23 +11,33 @@ from isw._base.arguments import one_of
 from isw._base.errors import InputError
 from isw._base.types import Array
 from isw.anomalies.comparison import Distribution
-from isw.anomalies.over_posteriors import Anomalies, Treatment
-from isw.anomalies.results import LargeAngles, LargeAngleTreatment
+from isw.anomalies.results import Anomalies, LargeAngles, LargeAngleTreatment, Treatment
+from isw.multipoles.chain import Chain
+from isw.multipoles.posterior import Posterior
 from isw.report.plots import sphere, style
+from isw.report.plots.large_angles import observed_over_null
 from isw.sky.frames import frame_rotation, unit_vectors
 from isw.sky.kinetic import DIPOLE_DIRECTION
 
 
 def posteriors(
-    result: Anomalies | LargeAngles, statistics: str | Sequence[str] | None = None, *, ax: Axes | None = None
+    result: Anomalies | LargeAngles,
+    statistics: str | Sequence[str] | None = None,
+    *,
+    whole_sky: bool = False,
+    ax: Axes | None = None,
 ) -> Figure:
-    """Each statistic's posterior under each treatment, over its distribution for isotropic skies.
+    """Each statistic under each treatment, over its own null distribution.
+
+    `Anomalies` shows posteriors, and `LargeAngles` the observed values that its p-values test.
 
     Parameters
     ----------
     result : Anomalies or LargeAngles
     statistics : names such as "power2" or "axes", optional
         By default all of them.
+    whole_sky : bool
+        For `LargeAngles`, show the constrained realisations over whole isotropic skies instead.
     ax : matplotlib.axes.Axes, optional
         For one statistic.
     """
@@ -36,10 +46,20 @@ def posteriors(
     ).treatments
     known = dict.fromkeys(key for treatment in treatments.values() for key in treatment.statistics)
     chosen = [one_of("statistics", key, known) for key in style.listed(statistics) or known]
+    figure, axes = style.panels(len(chosen), columns=4, height=2.1 if len(chosen) > 4 else 3.2, ax=ax)
+    if (
+        isinstance(result, LargeAngles)
+        and not whole_sky
+        and all(each.null for each in result.treatments.values())
+    ):
+        for panel, key in zip(axes, chosen, strict=True):
+            observed_over_null(panel, result, key)
+        style.label_rows(axes, "Null skies in a bin")
+        style.legend_below(figure, axes, ax)
+        return figure
     skies, draws = (
         (result.simulations, result.realisations) if isinstance(result, LargeAngles) else [result.samples] * 2
     )
-    figure, axes = style.panels(len(chosen), columns=4, height=2.1 if len(chosen) > 4 else 3.2, ax=ax)
     for panel, key in zip(axes, chosen, strict=True):
         reach = -np.inf
         for index, (name, treatment) in enumerate(treatments.items()):
@@ -99,6 +119,20 @@ def multipole_vectors(
             _mark(panel, multipoles[ell].axis, f"ℓ = {ell} axis", **points, **hollow)
         style.titled(panel, style.literal(name))
     style.legend_below(figure, axes, ax)
+    return figure
+
+
+def fitted_modes(result: Posterior | Chain) -> Figure:
+    if isinstance(result, Chain):
+        means, errors = result.samples.mean(axis=0), result.samples.std(axis=0)
+    else:
+        means, errors = result.mean, np.sqrt(np.diag(result.covariance))
+    figure, (panel,) = style.panels(1)
+    panel.axhline(0, color=style.GREY, linewidth=0.6)
+    panel.errorbar(range(len(means)), means, errors, linestyle="", **style.point_style(0))
+    named = range(0, len(means), len(means) // 24 + 1)
+    panel.set_xticks(named, [result.names[index] for index in named], rotation=60)
+    panel.set(xlabel="Galactic real mode", ylabel="Amplitude (µK)")
     return figure
 
 
