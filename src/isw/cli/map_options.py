@@ -30,6 +30,7 @@ _UNIT: dict[str, dict[str, Any]] = {
 }
 _BEAM: dict[str, dict[str, Any]] = {
     "fwhm": {"type": float, "metavar": "ARCMIN", "help": "Gaussian beam of {}.  [default: none]"},
+    "beam": {"metavar": "FILE", "help": "Any other beam of {}, as a table of l and b_l."},
     "no-pixel-window": {"is_flag": True, "help": "{} holds samples at pixel centres, not averages."},
 }
 
@@ -69,7 +70,8 @@ class MapOption:
     @property
     def paths(self) -> list[Any]:
         """Every input file, for `check_outputs`."""
-        return [file.path for file in (*self.maps, self.mask) if file is not None]
+        files = [file for file in (*self.maps, self.mask) if file is not None]
+        return [path for file in files for path in (file.path, file.beam) if path is not None]
 
 
 def map_option(
@@ -177,6 +179,7 @@ def _file(name: str, settings: dict[str, Any], unless_stated: tuple[str, ...]) -
         frame=chosen.get("frame"),
         nest=chosen["ordering"] == "nested" if "ordering" in chosen else None,
         fwhm_arcmin=chosen.get("fwhm", 0.0),
+        beam=chosen.get("beam"),
         pixel_window=not chosen.get("no-pixel-window"),
         missing=chosen.get("missing"),
         check=not chosen.get("no-check"),

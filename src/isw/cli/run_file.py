@@ -11,7 +11,7 @@ import click
 from isw._base.errors import InputError
 from isw._base.files import as_path, existing_file
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
-from isw.cli.map_options import COMPANIONS, MapPath
+from isw.cli.map_options import AUTO, COMPANIONS, MapPath
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
@@ -197,7 +197,7 @@ def _typed(value: Any, folder: Path | None) -> Any:
         return [_typed(item, folder) for item in value]
     if isinstance(value, dict):
         return ",".join(f"{name}={number}" for name, number in value.items())
-    if isinstance(value, str) and folder:
+    if isinstance(value, str) and folder and value != AUTO:
         return str(folder / as_path(value))
     # TOML reads 1e4 as a float.
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

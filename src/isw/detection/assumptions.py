@@ -23,12 +23,10 @@ def stated_assumptions(settings: dict[str, Any], cmb: ObservedSky, seen: TracerS
 
 
 def _geometry(name: str, sky: ObservedSky) -> str:
-    beam = f"a beam of {sky.fwhm_arcmin:g} arcmin" if sky.fwhm_arcmin else "no beam"
     window = "the pixel window" if sky.pixel_window else "no pixel window"
     subject = name.replace("the", "The", 1) if name.startswith("the ") else name
-    return (
-        f"{subject}: nside {sky.nside}, {sky.frame}, {sky.sky_fraction:.1%} of the sky, {beam} and {window}."
-    )
+    place = f"nside {sky.nside}, {sky.frame}, {sky.sky_fraction:.1%} of the sky"
+    return f"{subject}: {place}, {sky.beam_in_words} and {window}."
 
 
 def _null(settings: dict[str, Any]) -> str:

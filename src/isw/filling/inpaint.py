@@ -20,8 +20,9 @@ from isw.harmonics.masked.dipoles import DipoleFit
 from isw.harmonics.masked.operator import MaskedOperator, product_seconds
 from isw.harmonics.modes import alm_from_modes, modes_from_alm
 from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, alm_to_maps
-from isw.sky.checks.geometry import check_map
+from isw.sky.checks.geometry import check_filled, check_map
 from isw.sky.inputs import MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all
+from isw.sky.labels import warn_of
 from isw.sky.masks import kept_pixels
 from isw.sky.skymap import SkyMap
 from isw.theory.cmb import read_cmb_spectrum, spectrum_array
@@ -94,7 +95,7 @@ def inpaint(
     mask_threshold : float
         A fractional mask keeps the pixels at or above this.
     check : bool
-        False skips the checks of frame and ordering.
+        False skips the physical checks of the maps and the mask.
     dtype : {float64, float32}
         The precision of the iterations and of the result. float32 is about twice as fast.
     workers : int, optional
@@ -111,6 +112,7 @@ def inpaint(
     `isw.detect` calibrates its tests on null skies that are inpainted in the same way.
     """
     groups = grouped_by_gaps(maps, mask, mask_threshold=mask_threshold, check=check)
+    warn_of(groups.notes)
     options: dict[str, Any] = {"iterations": iterations, "threshold": threshold, "flat_weights": flat_weights}
     return inpaint_groups(groups, lmax=lmax, cl=cl, dtype=dtype, workers=workers, **options)
 
@@ -223,6 +225,8 @@ def grouped_by_gaps(maps: MapsLike, mask: MapLike | None, *, mask_threshold: flo
         notes += assumption_notes(skymap, label)
         if check and skymap.check:
             notes += check_map(skymap.values, skymap.frame, label, kept)
+            first = np.atleast_2d(skymap.values)[0]
+            notes += check_filled(first, kept & ~np.isnan(first), label)
         for index, row in enumerate(np.atleast_2d(skymap.values)):
             which = f"row {index} of {label}" if skymap.values.ndim == 2 else str(label)
             groups.setdefault(_own_gaps(row, kept, which), []).append(len(rows))

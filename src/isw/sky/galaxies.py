@@ -13,7 +13,7 @@ from isw.sky.counts import coverage_slope, impossible_pixels
 from isw.sky.inputs import Loaded, MapLike, assumption_notes, load_one
 from isw.sky.masks import regridding_notes
 from isw.sky.observed import ObservedSky
-from isw.sky.observing import is_private, observe_field, within
+from isw.sky.observing import is_private, observe_unjudged, within
 from isw.sky.resampling import BLOCK, resample
 from isw.sky.templates import TemplatesLike
 
@@ -45,7 +45,7 @@ def observe_galaxies(
     """
     if completeness is not None and randoms is not None:
         raise InputError("completeness and randoms both describe the selection; give only one of them")
-    field = observe_field(
+    field = observe_unjudged(
         galaxies,
         mask,
         templates=templates,

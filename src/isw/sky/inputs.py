@@ -14,7 +14,7 @@ from isw.sky.files.catalogue import Catalogue
 from isw.sky.files.maps import MapFile
 from isw.sky.labels import Label
 from isw.sky.observed import ObservedSky
-from isw.sky.skymap import SkyMap
+from isw.sky.skymap import SkyMap, same_beam
 
 MapLike: TypeAlias = ObservedSky | SkyMap | Catalogue | MapFile | FilePath | Array
 """A bare array is RING, Galactic and, if it is a CMB map, in µK, with no beam."""
@@ -52,18 +52,24 @@ def load(given: Any, name: str) -> Loaded:
         given = MapFile(given, option=option)
     if isinstance(given, MapFile):
         skymap = given.read()
-        return Loaded(skymap, Label(name, given.option, skymap.source, skymap.nested_source), owned=True)
+        return Loaded(skymap, _label(skymap, name, given.option), owned=True)
     if isinstance(given, Catalogue):
         return load(given.counts, name)._replace(noise_factor=given.noise_factor)
     if isinstance(given, SkyMap):
-        return Loaded(given, Label(name, option, given.source, given.nested_source), owned=False)
+        return Loaded(given, _label(given, name, option), owned=False)
     if isinstance(given, ObservedSky):
         return _with_gaps(given, name)
     return Loaded(SkyMap(given, source=name), Label(name, option), owned=False, bare=True)
 
 
+def _label(skymap: SkyMap, name: str, option: str) -> Label:
+    return Label(name, option, skymap.source, skymap.nested_source, "frame" in skymap.assumed)
+
+
 def _with_gaps(sky: ObservedSky, name: str) -> Loaded:
-    kept = {key: getattr(sky, key) for key in ("frame", "unit", "fwhm_arcmin", "pixel_window", "check")}
+    kept = {
+        key: getattr(sky, key) for key in ("frame", "unit", "fwhm_arcmin", "beam", "pixel_window", "check")
+    }
     skymap = SkyMap(np.where(sky.observed, sky.values, np.nan), notes=sky.notes, **kept)
     label = dataclasses.replace(sky.label, name=name, option=option_for(name))
     return Loaded(skymap, label, owned=True, bare=all(origin.bare for origin in sky.origins))
@@ -114,4 +120,6 @@ def load_all(given: Any, name: str) -> list[Loaded]:
                     f"{other.label} has {setting}={found!r} but {maps[0].label} has {expected!r}; "
                     "a stack shares its nside, frame and beam, so analyse these maps one at a time"
                 )
+        if not same_beam(maps[0].skymap.beam, other.skymap.beam):
+            raise InputError(f"{other.label} and {maps[0].label} have different beams; analyse each alone")
     return maps

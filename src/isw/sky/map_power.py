@@ -5,7 +5,7 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.types import Spectrum
 from isw.harmonics.modes import with_length
-from isw.harmonics.windows import aliased_power, gaussian_beam
+from isw.harmonics.windows import aliased_power
 from isw.sky.observed import SkyView
 
 
@@ -22,7 +22,7 @@ def power_in_maps(cl: Spectrum, first: SkyView, second: SkyView, lmax: int) -> S
     if not (same_grid and first.pixel_window and second.pixel_window):
         return power
 
-    beams = gaussian_beam(first.fwhm_arcmin, len(true) - 1) * gaussian_beam(second.fwhm_arcmin, len(true) - 1)
+    beams = first.whole_beam(len(true) - 1) * second.whole_beam(len(true) - 1)
     return power + aliased_power(true * beams, first.nside, lmax)
 
 

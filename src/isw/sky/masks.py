@@ -17,6 +17,8 @@ ROUNDING = 1e-6
 """Lets a float32 0.9 meet a threshold of 0.9."""
 RINGING = 0.05
 """How far outside 0…1 a smoothed mask may stray."""
+LEAST_REDDENING = -0.5
+"""Noise takes E(B−V) a little below zero. Only a placeholder such as −999 is this far."""
 
 
 def extinction_mask(ebv: MapLike, *, limit: float = 0.05, coefficient: float = 0.367) -> SkyMap:
@@ -27,7 +29,7 @@ def extinction_mask(ebv: MapLike, *, limit: float = 0.05, coefficient: float = 0
     Parameters
     ----------
     ebv : SkyMap, path or array
-        Reddening in magnitudes. Its missing pixels are masked.
+        Reddening in magnitudes. Its missing pixels are masked, as are placeholders such as −999.
     limit : float
         The extinction, in magnitudes, from which pixels are masked.
     coefficient : float
@@ -37,13 +39,19 @@ def extinction_mask(ebv: MapLike, *, limit: float = 0.05, coefficient: float = 0
     -------
     SkyMap
         1 where kept and 0 elsewhere, at the nside and in the frame of `ebv`.
+
+    Examples
+    --------
+    >>> import isw
+    >>> isw.extinction_mask([0.1] * 9 + [0.2, 0.3, -999]).values.mean().item()
+    0.75
     """
     limit = real_number("limit", limit, least=0)
     coefficient = real_number("coefficient", coefficient, least=1e-6)
     reddening, label, *_ = load_one(ebv, "ebv")
     if reddening.check:
         check_map(reddening.values, reddening.frame, label)
-    kept = reddening.values < limit / coefficient
+    kept = (reddening.values < limit / coefficient) & (reddening.values > LEAST_REDDENING)
     if not kept.any():
         raise InputError(f"no pixel of {label} has {coefficient:g} E(B−V) < {limit:g}; is it in magnitudes?")
     return SkyMap(kept, frame=reddening.frame, check=reddening.check)
@@ -110,6 +118,9 @@ def _checked_weights(
 def _weights(values: Array, label: Label) -> Array:
     """Booleans if the mask is all 0 and 1, else fractions. Missing pixels count as 0."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    # Coverage that was counted from random points scatters about 1.
+    if 1 + RINGING < high < 2 and np.median(values[values > 0]) < 1 + RINGING:
+        values, high = np.minimum(values, 1), 1
     if low < -RINGING or high > 1 + RINGING:
         raise InputError(
             f"{label} runs from {low:g} to {high:g}, so it is not a mask; "

@@ -13,7 +13,8 @@ from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.transforms import nside_of
 from isw.harmonics.windows import gaussian_beam, pixel_window
 from isw.sky.frames import frame_rotation
-from isw.sky.labels import Label
+from isw.sky.labels import Doubt, Label
+from isw.sky.skymap import continued_beam, same_beam
 
 if TYPE_CHECKING:
     from isw.sky.templates import Template
@@ -31,6 +32,7 @@ class SkyView:
     _: KW_ONLY
     frame: str = "galactic"
     fwhm_arcmin: float = 0.0
+    beam: Spectrum | None = None
     pixel_window: bool = True
     templates: tuple["Template", ...] = ()
     _footprints: dict[tuple[int, str], Footprint] = field(default_factory=dict, init=False)
@@ -55,9 +57,18 @@ class SkyView:
             names.append(f"{name} ({number})" if name in names else name)
         return names
 
+    @property
+    def beam_in_words(self) -> str:
+        gaussian = [f"a beam of {self.fwhm_arcmin:g} arcmin"] * bool(self.fwhm_arcmin)
+        return " times ".join(gaussian + ["a tabulated beam"] * (self.beam is not None)) or "no beam"
+
+    def whole_beam(self, lmax: int) -> Spectrum:
+        """The Gaussian times any table, for l = 0…lmax."""
+        return gaussian_beam(self.fwhm_arcmin, lmax) * continued_beam(self.beam, lmax)
+
     def window(self, lmax: int) -> Spectrum:
         """Beam times pixel window, for l = 0…lmax."""
-        beam = gaussian_beam(self.fwhm_arcmin, lmax)
+        beam = self.whole_beam(lmax)
         return beam * pixel_window(self.nside, lmax) if self.pixel_window else beam
 
     def footprint(
@@ -105,6 +116,7 @@ class SkyView:
         settings = attrgetter("frame", "fwhm_arcmin", "pixel_window")
         return (
             settings(self) == settings(other)
+            and same_beam(self.beam, other.beam)
             and len(mine) == len(theirs)
             and all(a is b or np.array_equal(a, b) for a, b in zip(mine, theirs, strict=True))
         )
@@ -133,14 +145,14 @@ class ObservedSky(SkyView):
     values : ndarray, shape (npix,) or (n, npix)
         RING pixels, zero wherever `observed` is False. Never write to them.
     observed : ndarray of bool
-    frame, unit, fwhm_arcmin, pixel_window, check
+    frame, unit, fwhm_arcmin, beam, pixel_window, check
         As in `SkyMap`.
     templates : tuple of Template
         On the same pixels.
     notes : tuple of str
         What was assumed or done.
     doubts : tuple of str
-        Checks that failed without stopping the run. A verdict leads with them.
+        Those of them that are checks which failed without stopping the run. A verdict leads with them.
     kind : {"field", "cmb", "overdensity"}
         What an analysis has taken it for.
     shot_noise : float or None
@@ -164,6 +176,10 @@ class ObservedSky(SkyView):
     disposable: bool = False
     """Whether the values are a private copy, which the call that made it may convert in place."""
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        found = (note for note in self.notes if isinstance(note, Doubt))
+        object.__setattr__(self, "doubts", tuple(dict.fromkeys((*self.doubts, *map(str, found)))))
 
     def __repr__(self) -> str:
         return f"ObservedSky(nside={self.nside}, frame={self.frame!r}, sky_fraction={self.sky_fraction:.3f})"

@@ -1,6 +1,7 @@
 """From what users give to an `ObservedSky`. What is missing is decided here, once."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -8,7 +9,8 @@ from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw.harmonics.modes import per_mode
 from isw.harmonics.transforms import synthesise
-from isw.sky.checks.geometry import check_blanks, check_map
+from isw.sky.checks.footprints import check_plane_masked
+from isw.sky.checks.geometry import check_filled, check_map
 from isw.sky.checks.temperature import temperature_unit
 from isw.sky.inputs import Loaded, MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all, load_one
 from isw.sky.kinetic import kinetic_quadrupole
@@ -56,13 +58,23 @@ def observe(
     >>> cmb.nside, bool(cmb.values[~cmb.observed].any())
     (8, False)
     """
-    sky = observe_field(map, mask, templates=templates, mask_threshold=mask_threshold, check=check)
+    sky = observe_unjudged(map, mask, templates=templates, mask_threshold=mask_threshold, check=check)
     # It outlives this call, so a later change to the caller's arrays must not reach it.
     values = sky.values if is_private(sky, map) else sky.values.copy()
     return replace(sky, values=values, observed=sky.observed.copy())
 
 
-def observe_field(
+def observe_field(maps: MapsLike, mask: MapLike | None = None, **options: Any) -> ObservedSky:
+    """Any continuous field, in its own unit. The options are those of `observe_unjudged`."""
+    sky = observe_unjudged(maps, mask, **options)
+    if not sky.check or sky.kind != "field":
+        return sky
+    rows = [(np.atleast_2d(sky.values)[each.rows][0], each.label) for each in sky.origins if each.check]
+    doubts = [doubt for values, label in rows for doubt in check_filled(values, sky.observed, label)]
+    return replace(sky, notes=(*sky.notes, *doubts)).sharing(sky) if doubts else sky
+
+
+def observe_unjudged(
     maps: MapsLike,
     mask: MapLike | None = None,
     *,
@@ -72,7 +84,10 @@ def observe_field(
     name: str = "map",
     mask_name: str = "mask",
 ) -> ObservedSky:
-    """Any field, in its own unit. Messages call the first two arguments `name` and `mask_name`."""
+    """A map whose zeros are not yet judged, since that depends on whether it counts galaxies.
+
+    Messages call the first two arguments `name` and `mask_name`.
+    """
     if isinstance(maps, ObservedSky):
         sky = _narrowed(maps, mask, mask_name, mask_threshold, check)
     else:
@@ -101,7 +116,7 @@ def observe_cmb(
     """One CMB map or a stack, in µK. The unit is judged by what the templates leave unexplained."""
     if frequency_ghz is not None and not remove_kinetic_quadrupole:
         raise InputError("frequency_ghz only scales the kinetic quadrupole; remove that too, or leave it out")
-    field = observe_field(
+    field = observe_unjudged(
         cmb,
         mask,
         templates=templates,
@@ -165,6 +180,7 @@ def _masked(
         values,
         frame=like.frame,
         fwhm_arcmin=like.fwhm_arcmin,
+        beam=like.beam,
         pixel_window=like.pixel_window,
         templates=_templates_within(given[0], observed) if given else (),
         unit=like.unit if all(origin.unit == like.unit for origin in origins) else None,
@@ -227,7 +243,8 @@ def _in_microkelvin(sky: ObservedSky, owned: bool) -> ObservedSky:
     for label, rows, stated, bare, checkable, _ in sky.origins:
         check = sky.check and checkable
         if check:
-            notes += check_blanks(values[rows][0], sky.observed, 0, label)
+            notes += check_filled(values[rows][0], sky.observed, label)
+            notes += check_plane_masked(values[rows][0], sky.observed, sky.frame, sky.template_maps, label)
         stated = stated or ("µK" if bare else None)
         unit, note = temperature_unit(
             values[rows], stated, sky.observed, label, sky.template_maps, check=check

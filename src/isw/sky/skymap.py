@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from isw._base.arguments import real_number
+from isw._base.arguments import numbers, real_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_NSIDE
 from isw._base.types import Array
@@ -30,6 +30,8 @@ class SkyMap:
         Such as "K_CMB" or "mK". Without it, a CMB map's rms settles the unit.
     fwhm_arcmin : float
         The Gaussian beam.
+    beam : array, optional
+        Any other beam, as b_l from l = 0. It multiplies the Gaussian.
     pixel_window : bool
         False if the values are samples at the pixel centres rather than averages over pixels.
     check : bool
@@ -42,6 +44,14 @@ class SkyMap:
         Those of "frame" and "ordering" that neither the file nor the caller stated.
     notes : tuple of str
         How the map was made, for reports.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import isw
+    >>> cmb = isw.SkyMap(np.ones(48), frame="C", unit="K_CMB", fwhm_arcmin=60)
+    >>> cmb.nside, cmb.frame, cmb.unit
+    (2, 'equatorial', 'K')
     """
 
     values: Array
@@ -49,6 +59,7 @@ class SkyMap:
     frame: str = "galactic"
     unit: str | None = None
     fwhm_arcmin: float = 0.0
+    beam: Array | None = None
     pixel_window: bool = True
     check: bool = True
     source: str | None = None
@@ -61,6 +72,7 @@ class SkyMap:
             "frame": frame_name(self.frame),
             "unit": unit_name(self.unit or getattr(self.values, "unit", None)),
             "fwhm_arcmin": real_number("fwhm_arcmin", self.fwhm_arcmin, least=0, most=180 * 60),
+            "beam": None if self.beam is None else _checked_beam(self.beam),
             "values": map_values(self.values, self.source or "values"),
         }
         for name, value in settled.items():
@@ -72,6 +84,28 @@ class SkyMap:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.values, dtype=dtype, copy=copy)
+
+
+def same_beam(first: Array | None, second: Array | None) -> bool:
+    return first is second or (first is not None and second is not None and np.array_equal(first, second))
+
+
+def continued_beam(beam: Array | None, lmax: int) -> Array:
+    """b_l up to `lmax`. Past its end, a table falls as the Gaussian through its last value."""
+    if beam is None:
+        return np.ones(lmax + 1)
+    end, ell = len(beam) - 1, np.arange(len(beam), lmax + 1)
+    return np.r_[beam[: lmax + 1], np.clip(beam[-1], 0, 1) ** (ell * (ell + 1) / (end * (end + 1)))]
+
+
+def _checked_beam(given: Any) -> Array:
+    beam = np.array(numbers("beam", given), float)
+    if beam.ndim != 1 or beam.size < 3 or not np.isfinite(beam).all():
+        raise InputError("beam must be finite values of b_l, from l = 0 to at least 2")
+    # A filter may start at 0, but nothing amplifies the sky.
+    if not 0.5 < beam[2:].max() < 1.5:
+        raise InputError(f"beam reaches {beam[2:].max():.3g} above l = 1; normalise it to 1 on large scales")
+    return beam
 
 
 def nside_for(pixels: int, name: str) -> int:

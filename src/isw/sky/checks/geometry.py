@@ -1,26 +1,27 @@
 """Physical checks of a map's frame, ordering and footprint. A slip in any would read as "no detection"."""
 
-import ducc0
 import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw.harmonics.transforms import nside_of
 from isw.sky.checks import plane
+from isw.sky.checks.footprints import check_not_inverted, check_off_plane, is_cut_in_latitude, is_filled
 from isw.sky.checks.holes import blank_share
+from isw.sky.checks.masking import check_against_mask, check_zeros
 from isw.sky.checks.ordering import smoother_if_reordered
 from isw.sky.frames import FRAMES
-from isw.sky.labels import Label
+from isw.sky.labels import Doubt, Label
 
 LARGE_BLANK = 0.02
 """The share of the observed sky from which an unmasked blank region is refused rather than noted."""
 
 
 def check_map(values: Array, frame: str, label: Label, kept: Mask | None = None) -> list[str]:
-    """Refuse a map that is plainly in another ordering or frame, and return notes on lesser doubts.
+    """Refuse a map that is plainly in another ordering or frame, and return any lesser doubts.
 
     Of a stack, the first map is checked. What lies outside `kept` can expose a wrong frame, but the kept
-    pixels must bear it out.
+    pixels must bear it out. With `kept`, the map is one to be analysed, and so must not be a mask itself.
     """
     values = values if values.ndim == 1 else values[0]
     _check_ordering(values, label)
@@ -28,13 +29,19 @@ def check_map(values: Array, frame: str, label: Label, kept: Mask | None = None)
     # A file may hold a mask, whose gap has just been judged.
     if not (notes and np.fmax.reduce(values) < 1.001):
         _check_contrast(values, frame, label, kept)
-    return notes
+    if kept is not None:
+        notes += check_against_mask(values, kept, label)
+    return notes or check_off_plane(values, frame, label, kept)
 
 
 def check_mask(kept: Mask, frame: str, label: Label) -> list[str]:
     """The same for a mask."""
     _check_ordering(kept, label)
-    return _check_gap(kept, frame, label, None)
+    return (
+        _check_gap(kept, frame, label, None)
+        or check_not_inverted(kept, frame, label)
+        or check_off_plane(kept, frame, label)
+    )
 
 
 def has_plane(kept: Mask, frame: str) -> bool:
@@ -60,7 +67,14 @@ def check_blanks(
             f"{label.stating('missing', int(blank))}. {label.overruling()}"
         )
     note = f"The {label.name} map is empty over {share:.1%} of the unmasked sky; consider masking that."
-    return [note] if share else []
+    return [Doubt(note)] if share else []
+
+
+def check_filled(values: Array, observed: Mask, label: Label) -> list[str]:
+    """For any field but galaxy counts, in which zeros are natural."""
+    doubts = check_blanks(values, observed, 0, label)
+    check_zeros(values, observed, label)
+    return doubts
 
 
 def check_overdensity(values: Array, observed: Mask, label: Label) -> None:
@@ -104,9 +118,9 @@ def _check_gap(values: Array, frame: str, label: Label, kept: Mask | None) -> li
     nside = nside_of(values)
     pixels = {name: plane.gap_pixels(nside, name) for name in FRAMES}
     other_planes = (values[pixels[name][plane.ON_PLANE]] for name in FRAMES if name != frame)
-    if all(plane.cover(_filled(sample)) < plane.LEAST_COVER for sample in other_planes):
+    if all(plane.cover(is_filled(sample)) < plane.LEAST_COVER for sample in other_planes):
         return []
-    filled = {name: _filled(values[where]) for name, where in pixels.items()}
+    filled = {name: is_filled(values[where]) for name, where in pixels.items()}
     gaps = {name: plane.gap(sample) for name, sample in filled.items()}
     fitting = sorted((name for name in FRAMES if gaps[name].is_plane), key=lambda name: gaps[name].offset)
     if not fitting or (frame in fitting and gaps[frame].offset < gaps[fitting[0]].offset + 1):
@@ -116,25 +130,15 @@ def _check_gap(values: Array, frame: str, label: Label, kept: Mask | None) -> li
         return []
     # The equatorial and ecliptic frames put the plane only 12° apart, so a wide cut covers it in both.
     enough = plane.LEAST_COVER if "galactic" in (frame, best) else 0.5
-    if gaps[frame].cover >= enough or _is_cut_in_latitude(values, pixels[best]):
+    if gaps[frame].cover >= enough or is_cut_in_latitude(values, pixels[best]):
         return [
-            f"The {label.name} map was taken as {frame}, but its gap fits the Galactic plane better as "
-            f"{best}; as {frame} it covers {gaps[frame].cover:.0%} of the plane. Check its frame."
+            Doubt(
+                f"The {label.name} map was taken as {frame}, but its gap fits the Galactic plane better as "
+                f"{best}; as {frame} it covers {gaps[frame].cover:.0%} of the plane. Check its frame."
+            )
         ]
     rivals = [name for name in FRAMES if name not in (frame, best) and gaps[name].cover >= 0.5]
     raise InputError(_wrong_frame(label, frame, best, *rivals))
-
-
-def _filled(sample: Array) -> Mask:
-    """Neither zero nor missing."""
-    return sample if sample.dtype == bool else abs(sample) > 0
-
-
-def _is_cut_in_latitude(values: Array, pixels: Array) -> bool:
-    """Whether the gap is the same all round each ring, as a plain band in the map's own frame is."""
-    starts = ducc0.healpix.Healpix_Base(nside_of(values), "RING").sht_info()["ringstart"].astype(np.int64)
-    ring_starts = starts[np.searchsorted(starts, pixels, side="right") - 1]
-    return np.array_equal(_filled(values[pixels]), _filled(values[ring_starts]))
 
 
 def _wrong_frame(label: Label, frame: str, likely: str, rival: str | None = None) -> str:

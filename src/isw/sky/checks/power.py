@@ -7,10 +7,14 @@ from isw._base.types import Array, Modes, Spectrum
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, multiplicity, with_lmax
 from isw.harmonics.windows import gaussian_beam
+from isw.sky.checks.footprints import plane_brightness
+from isw.sky.kinetic import CMB_MICROKELVIN
 from isw.sky.observed import ObservedSky
 
 TOLERATED_FRACTION = 0.25
 TOLERATED_SIGMA = 5
+BRIGHT_PLANE = 1.5
+T_CMB = CMB_MICROKELVIN / 1e6
 UNIT_SLIPS = {
     1e-12: "K, not µK",
     1e-6: "a unit 1,000 times larger than the one assumed, such as mK for µK",
@@ -41,9 +45,12 @@ def check_cmb_power(
     off = np.flatnonzero(is_off(ratios, footprint.sky_fraction * weights.sum()))
     if not off.size:
         return
-    cause = _likely_cause(measured[off[0]], ratios[off[0]], coupling * power, weights, sky, option)
+    row, maps = off[0], np.atleast_2d(sky.values)
+    cause = _plain_cause(maps[min(row, len(maps) - 1)], ratios[row], sky, option) or _beam_or_not(
+        measured[row], ratios[row], coupling * power, weights, sky, option
+    )
     raise InputError(
-        f"{names[off[0]]} has {ratios[off[0]]:.3g} times the theory's power at l <= {lmax}: {cause}. "
+        f"{names[row]} has {ratios[row]:.3g} times the theory's power at l <= {lmax}: {cause}. "
         f"If it is right as it stands, give check=False ({option}-no-check)"
     )
 
@@ -69,13 +76,18 @@ def own_power(data: Modes, footprint: Footprint) -> Array:
     return np.pad(power, ((0, 0), (2, 0)))
 
 
-def _likely_cause(
-    measured: Spectrum, ratio: float, response: Array, weights: Array, sky: ObservedSky, option: str
-) -> str:
+def _plain_cause(values: Array, ratio: float, sky: ObservedSky, option: str) -> str | None:
     for factor, slip in UNIT_SLIPS.items():
         if 0.1 < ratio / factor < 10:
             return f"it seems to be in {slip}; state it with unit= ({option}-unit)"
+    if plane_brightness(values, sky.observed, sky.frame, sky.template_maps) > BRIGHT_PLANE:
+        return "its Galactic plane is bright, so give a mask that cuts the plane out"
+    return None
 
+
+def _beam_or_not(
+    measured: Spectrum, ratio: float, response: Array, weights: Array, sky: ObservedSky, option: str
+) -> str:
     lmax = response.shape[1] - 1
     widths = np.r_[0, np.geomspace(0.2, 20, 200)] * 60 * 180 / np.pi / (len(measured) + 1)
     stated = gaussian_beam(sky.fwhm_arcmin, lmax).clip(1e-100)
@@ -90,10 +102,12 @@ def _likely_cause(
             f"a beam of about {width:.0f} arcmin would explain it, where {sky.fwhm_arcmin:g} was assumed; "
             f"state it with fwhm_arcmin= ({option}-fwhm)"
         )
+    if abs(ratio * T_CMB**2 - 1) < TOLERATED_FRACTION:
+        return f"it seems to be ΔT/T, so multiply it by {T_CMB:g} K"
     excess = "foregrounds or noise (mask them, project templates, lower lmax), " if ratio > 1 else ""
     if 1 < ratio < 2 and sky.pixel_window:
         excess += f"a simulation with no pixel window (pixel_window=False, {option}-no-pixel-window), "
     return (
-        f"no Gaussian beam or unit explains it; look for {excess}a filter or other beam, "
+        f"no Gaussian beam or unit explains it; look for {excess}a filter, a beam table that is left out, "
         "or a spectrum that is not raw C_l in µK²"
     )

@@ -31,6 +31,7 @@ class Stored(NamedTuple):
     """The last multipole, if the file held harmonics."""
     usual_frame: str | None = None
     """The frame that files of this kind are always in."""
+    has_beam: bool = False
 
 
 class Choice(NamedTuple):

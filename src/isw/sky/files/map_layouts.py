@@ -16,6 +16,7 @@ from isw._base.types import Array
 from isw._base.workers import worker_count
 from isw.harmonics.modes import mode_count
 from isw.harmonics.transforms import synthesise
+from isw.sky.files.beams import holds_beam
 from isw.sky.files.map_header import Choice, Stored, column_blocks, column_names, keywords_of, stated_nside
 from isw.sky.files.sparse_maps import FINEST_DEFAULT, read_healsparse, read_multi_order
 from isw.sky.skymap import float_type, nside_for
@@ -68,7 +69,10 @@ def read_fits(path: Path, choice: Choice) -> Stored:
             return read_multi_order(unit, header, choice)
         if {"real", "imag"} <= set(names):
             return _from_harmonics(unit, names, header, choice)
-        return _from_table(unit, header, choice)._replace(usual_frame=usual)
+        if holds_beam(unit) or "window" in unit.name.lower():
+            raise InputError(f"{choice.label} holds a beam or window, not a map; give it as beam=")
+        stored = _from_table(unit, header, choice)
+        return stored._replace(usual_frame=usual, has_beam=any(map(holds_beam, each_unit(units))))
 
 
 def _chosen_unit(units: Any, choice: Choice) -> Any:

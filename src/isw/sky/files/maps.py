@@ -16,12 +16,13 @@ from isw._base.types import Array, FilePath
 from isw.harmonics.transforms import nside_of
 from isw.harmonics.transforms.resampling import UNSEEN, reorder
 from isw.sky.checks.geometry import check_map
+from isw.sky.files.beams import read_beam
 from isw.sky.files.map_header import Choice, stated_frame, stated_nest
 from isw.sky.files.map_layouts import read_fits, read_numpy
 from isw.sky.frames import LETTERS
 from isw.sky.labels import Label
 from isw.sky.resampling import is_power_of_two
-from isw.sky.skymap import SkyMap, map_values
+from isw.sky.skymap import SkyMap, continued_beam, map_values
 from isw.sky.units import unit_name
 
 
@@ -42,6 +43,7 @@ class MapFile:
     frame: str | None = None
     nest: bool | None = None
     fwhm_arcmin: float = 0.0
+    beam: FilePath | Array | None = None
     pixel_window: bool = True
     missing: float | None = None
     check: bool = True
@@ -70,11 +72,19 @@ class MapFile:
             raise InputError(
                 f"{label} cannot be NESTED: its nside, {nside_of(values)}, is not a power of two"
             )
+        beam = read_beam(self.beam) if isinstance(self.beam, str | os.PathLike) else self.beam
+        if stored.has_beam and beam is None and not self.fwhm_arcmin:
+            beam = read_beam(path)
+            notes.append("Its own table gave the beam.")
+        if stored.band_limit is not None:
+            # The multipoles that the file lacks are as if a beam had erased them.
+            beam = np.r_[continued_beam(beam, stored.band_limit), 0]
         return SkyMap(
             reorder(values, to_nest=False) if nest and stored.band_limit is None else values,
             frame="galactic" if frame is None else frame,
             unit=self._settled("unit", self.unit or None, lambda: unit_name(header.get("BUNIT"))),
             fwhm_arcmin=self.fwhm_arcmin,
+            beam=beam,
             pixel_window=self.pixel_window and stored.band_limit is None,
             check=self.check,
             source=label.name,
@@ -110,6 +120,7 @@ def read_map(
     frame: str | None = None,
     nest: bool | None = None,
     fwhm_arcmin: float = 0.0,
+    beam: FilePath | Array | None = None,
     pixel_window: bool = True,
     missing: float | None = None,
     check: bool = True,
@@ -132,6 +143,9 @@ def read_map(
         map settles its unit.
     fwhm_arcmin : float
         The map's Gaussian beam.
+    beam : path or array, optional
+        Any other beam: a table of l and b_l, or b_l from l = 0. With neither this nor `fwhm_arcmin`, a beam
+        table in the map's own file is used.
     pixel_window : bool
         False if the values are samples at the pixel centres rather than averages over pixels.
     missing : float, optional
@@ -165,12 +179,14 @@ def read_map(
         frame=frame,
         nest=nest,
         fwhm_arcmin=fwhm_arcmin,
+        beam=beam,
         pixel_window=pixel_window,
         missing=missing,
         check=check,
     ).read()
     if check:
-        check_map(skymap.values, skymap.frame, Label(os.fspath(path), nested=skymap.nested_source))
+        label = Label(os.fspath(path), nested=skymap.nested_source, frame_assumed="frame" in skymap.assumed)
+        check_map(skymap.values, skymap.frame, label)
     return skymap
 
 
