@@ -26,9 +26,9 @@ from .filling.inpaint import inpaint as inpaint
 from .filling.threshold import threshold as threshold
 from .harmonics.covariance import pixel_covariance as pixel_covariance
 from .harmonics.modes import modes_from_alm as modes_from_alm
+from .inference.forecast import Forecast as Forecast
+from .inference.forecast import forecast as forecast
 from .mocks.faults import Faults as Faults
-from .mocks.forecast import Forecast as Forecast
-from .mocks.forecast import forecast as forecast
 from .mocks.mask import galactic_mask as galactic_mask
 from .mocks.simulator import MockSky as MockSky
 from .mocks.simulator import Simulator as Simulator

@@ -46,6 +46,11 @@ def test_slips_are_named(spectra, name, factor, message):
         dataclasses.replace(spectra, **{name: getattr(spectra, name) * factor})
 
 
+def test_a_cmb_spectrum_takes_the_same_forms_everywhere(spectra):
+    for form in ("planck18", isw.as_cosmology("planck18"), spectra):
+        assert isw.forecast("2mass", cl=form, lmax=10) == isw.forecast("2mass", cl=spectra.tt, lmax=10)
+
+
 def test_a_spectrum_that_starts_at_the_quadrupole_is_named(spectra):
     with pytest.raises(isw.InputError, match="starts at l=2"):
         dataclasses.replace(spectra, tt=spectra.tt[2:])

@@ -20,6 +20,12 @@ from isw.cli.theory_options import TheoryOptions, theory_options
 @click.option("--lensing-noise", type=float, metavar="N_L", help="Add CMB lensing, with this white noise.")
 @click.option("--lmin", default=2, help="First multipole.")
 @click.option("--lmax", default=100, help="Last multipole.")
+@click.option(
+    "--parameters",
+    metavar="NAMES",
+    help="Forecast the errors of these, such as w0,wa, or of none.  "
+    "[default: A,Omega_m,sigma8,w0,wa,mu0,Sigma0, for up to 12 tracers]",
+)
 @output_options
 def command(
     survey: str | None,
@@ -31,16 +37,22 @@ def command(
     lensing_noise: float | None,
     lmin: int,
     lmax: int,
+    parameters: str | None,
     outputs: Outputs,
 ) -> None:
-    """Forecast a survey's ISW signal-to-noise ratio, and how it builds up with multipole.
+    """Forecast a survey's ISW signal-to-noise ratio, and its errors on dark energy and gravity.
 
     Give --survey, or --nz with --bias and --density.
     """
-    from isw.mocks.forecast import forecast
+    from isw.inference.expected import MOST_TRACERS, PARAMETERS
+    from isw.inference.forecast import forecast
 
     outputs.check(theory.paths)
     chosen = theory.survey(survey, density=density)
+    if parameters is None:
+        names = list(PARAMETERS) if bins + (lensing_noise is not None) <= MOST_TRACERS else []
+    else:
+        names = [] if parameters == "none" else [name.strip() for name in parameters.split(",")]
     result = forecast(
         chosen if bins == 1 else chosen.split(bins, photo_z=photo_z),
         sky_fraction=sky_fraction,
@@ -49,5 +61,6 @@ def command(
         lensing_noise=lensing_noise,
         cl=theory.cmb_spectrum,
         limber=theory.limber,
+        parameters=names,
     )
     outputs.deliver(result)

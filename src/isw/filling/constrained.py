@@ -128,7 +128,7 @@ def prepare_gaps(
 ) -> tuple[ObservedSky, Spectrum]:
     if cl is None:
         raise InputError("cl is missing; give the sky's spectrum, such as isw.cmb_spectrum() (--cl FILE)")
-    spectrum = cl.tt if isinstance(cl, Spectra) else checked_cmb_spectrum(cl)
+    spectrum = checked_cmb_spectrum(cl)
     if resembles_cmb(spectrum):
         return observe_cmb(cmb, mask, mask_name="mask", **masking), spectrum
     return observe_field(cmb, mask, name="cmb", **masking), spectrum

@@ -116,7 +116,7 @@ class Survey:
         nz = self.tracer.nz.refined()
         cuts = np.array([-np.inf, *nz.quantiles(np.arange(1, bins) / bins), np.inf])
         below = ndtr((cuts[:, None] - nz.z) / (max(photo_z, 1e-9) * (1 + nz.z)))
-        parts = [Curve(nz.z, nz.values * share) for share in np.diff(below, axis=0)]
+        parts = [Curve(nz.z, nz.values * share, self.tracer.nz.notes) for share in np.diff(below, axis=0)]
         return [
             replace(self, nz=part, density=self.density * part.area, name=f"{self.name} bin {number}")
             for number, part in enumerate(parts, 1)

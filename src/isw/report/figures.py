@@ -10,7 +10,7 @@ from isw.anomalies.results import Anomalies, LargeAngles
 from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
-from isw.mocks.forecast import Forecast
+from isw.inference.forecast import Forecast
 from isw.multipoles.chain import Chain
 from isw.multipoles.posterior import Posterior
 from isw.report.plots import bandpowers, campaign, detection, forecast, large_angles, multipoles, sky

@@ -2,21 +2,26 @@
 
 import numpy as np
 
-from isw.mocks.forecast import Forecast
+from isw.inference.forecast import Forecast
 from isw.report.content import Report, Table
 
 _MILESTONES = (2, 3, 5, 10, 20, 30, 50, 100, 200, 500, 1000, 2000)
+_ABOUT_ERRORS = (
+    "Errors are Gaussian, for a known n(z). The first two use every spectrum, with the biases and shot noises "
+    "marginalised. The last uses the cross spectra with the temperature, with all else known."
+)
 
 
 def describe(result: Forecast) -> Report:
     return Report(
         f"ISW forecast for ℓ = {result.ell[0]}–{result.ell[-1]}",
         _verdict(result),
-        [_tracers(result), _build_up(result)],
+        [_tracers(result), _build_up(result), *_parameters(result)],
         [
             f"Theory: {result.theory}.",
             *(f"{tracer.name}: {tracer.description}." for tracer in result.tracers),
             "Information in proportion to the sky covered, and no systematics.",
+            *[_ABOUT_ERRORS] * bool(result.parameters),
         ],
     )
 
@@ -41,6 +46,22 @@ def _tracers(result: Forecast) -> Table:
         entries.append(("Together", result.sky_fraction, result.signal_to_noise))
     rows = [(name, f"{area:.1%}", f"{ratio:.2f}") for name, area, ratio in entries]
     return Table("", ("Tracer", "Sky", "S/N"), rows)
+
+
+def _parameters(result: Forecast) -> list[Table]:
+    rows = [
+        (
+            name,
+            f"{each.fiducial:.3g}",
+            *(
+                "no limit" if error is None else f"{error:.2g}"
+                for error in (each.alone, each.together, each.isw_only)
+            ),
+        )
+        for name, each in result.parameters.items()
+    ]
+    header = ("Parameter", "Fiducial", "Others fixed", "Others free", "ISW alone")
+    return [Table("Expected errors", header, rows)] if rows else []
 
 
 def _build_up(result: Forecast) -> Table:

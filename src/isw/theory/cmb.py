@@ -13,6 +13,7 @@ from isw._base.tables.formats import open_tables
 from isw._base.tables.table import Table, plain_name
 from isw._base.types import Array, FilePath, Spectrum
 from isw.theory.cosmology import CosmologyLike, as_cosmology
+from isw.theory.parameters import PRESETS
 from isw.theory.tracers import CMB_TEMPERATURE
 
 _UNITS = {"µK²": 1.0, "mK²": 1e-6, "K²": 1e-12, "(ΔT/T)²": CMB_TEMPERATURE**-2}
@@ -82,10 +83,15 @@ def read_cmb_spectrum(path: FilePath, *, column: str | int | None = None) -> Spe
 
 
 def checked_cmb_spectrum(cl: Any, name: str = "cl") -> Spectrum:
-    """A spectrum from an array or a file. An array that is plainly D_l, or in another unit, is refused."""
+    """TT in every form that an analysis takes: an array, a file, `Spectra`, a `Cosmology` or a preset's name.
+
+    An array that is plainly D_l, or in another unit, is refused.
+    """
+    if isinstance(cl, str) and cl.lower() in PRESETS:
+        return cmb_spectrum(cl)
     if isinstance(cl, str | os.PathLike):
         return read_cmb_spectrum(cl)
-    spectrum = spectrum_array(name, cl)
+    spectrum = spectrum_array(name, getattr(cl, "tt", cl))
     form, unit = _convention(spectrum) or ("C_l", "µK²")
     remedies = []
     if form == "D_l":

@@ -3,7 +3,7 @@
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from isw.mocks.forecast import Forecast
+from isw.inference.forecast import Forecast
 from isw.report.plots import style
 
 

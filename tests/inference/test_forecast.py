@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import isw
+from isw.inference.likelihood import Likelihood
+from tests.inference.ideal import ideal_bandpowers
 
 EUCLID = isw.survey_preset("euclid")
 
@@ -97,3 +99,41 @@ def test_command_errors(run_isw, options, message):
     assert run.returncode
     assert message in run.stderr
     assert "Traceback" not in run.stderr
+
+
+def test_the_amplitudes_error_is_the_closed_form():
+    spectra = isw.theory_spectra(EUCLID.nz, bias=1, lmax=100, cosmology="wmap7")
+    gg, gt, tt = (cl[2:] for cl in (spectra.gg + EUCLID.shot_noise, spectra.gt, spectra.tt))
+    information = 0.5 * np.sum((2 * np.arange(2, 101) + 1) * gt**2 / (gg * tt + gt**2))
+    (amplitude,) = isw.forecast(EUCLID, sky_fraction=0.5, parameters=["A"]).parameters.values()
+    assert amplitude.isw_only == pytest.approx(information**-0.5, rel=0.02)
+    assert amplitude.alone == pytest.approx(amplitude.together)
+
+
+def test_the_error_of_w0_is_the_one_that_a_fit_finds():
+    bins = [dataclasses.replace(part, cosmology="planck18") for part in EUCLID.split(3)]
+    bandpowers = ideal_bandpowers([part.tracer for part in bins], [part.shot_noise for part in bins])
+    likelihood = Likelihood(bandpowers)
+    errors = isw.forecast(bins, sky_fraction=0.4, parameters=["w0", "wa"]).parameters
+    error = errors["w0"].alone
+    drop = likelihood(w0=-1) - (likelihood(w0=-1 - error) + likelihood(w0=-1 + error)) / 2
+    assert drop == pytest.approx(0.5, rel=0.2)
+    assert errors["w0"].together > 2 * error
+
+
+def test_surveys_on_separate_halves_measure_the_amplitude_as_one_whole():
+    north = np.arange(12 * 64**2) < 6 * 64**2
+    halves = [dataclasses.replace(EUCLID, cmb_mask=None, galaxies_mask=half) for half in (north, ~north)]
+    both, whole = (
+        isw.forecast(halves, parameters=["A"]),
+        isw.forecast(EUCLID, sky_fraction=1, parameters=["A"]),
+    )
+    assert both.parameters["A"].isw_only == pytest.approx(whole.parameters["A"].isw_only, rel=1e-3)
+
+
+def test_the_command_forecasts_parameters(run_isw, tmp_path):
+    run = run_isw("forecast", "--survey", "euclid", "--json", "forecast.json")
+    errors = isw.Forecast.load(tmp_path / "forecast.json").parameters
+    assert list(errors) == ["A", "Omega_m", "sigma8", "w0", "wa", "mu0", "Sigma0"]
+    assert f"{errors['Sigma0'].alone:.2g}" in run.stdout
+    assert "unknown" in run_isw("forecast", "--survey", "euclid", "--parameters", "w0,h").stderr

@@ -1,8 +1,8 @@
-"""The significance with which a survey should detect the ISW effect."""
+"""The significance with which a survey should detect the ISW effect, and what it should then measure."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from isw._base.limits import MAX_LMAX
 from isw._base.results import Result
 from isw._base.types import Array, Spectrum
 from isw.harmonics.modes import multiplicity
+from isw.inference.expected import ExpectedError, expected_bandpowers, expected_errors
 from isw.mocks.survey import Survey, SurveyLike, as_surveys
 from isw.theory.cmb import checked_cmb_spectrum, spectrum_array
 from isw.theory.predictions import joint_spectra
@@ -44,6 +45,8 @@ class Forecast(Result):
     ceiling
         What a perfect tracer of the whole late ISW effect would give on the same sky, where that is known.
         With the full physics it includes what the tracers gain from the rest of the temperature.
+    parameters
+        The `ExpectedError` of each parameter that was asked for.
     """
 
     kind: ClassVar[str] = "forecast"
@@ -55,6 +58,7 @@ class Forecast(Result):
     sky_fraction: float
     ceiling: float | None
     theory: str
+    parameters: dict[str, ExpectedError] = field(default_factory=dict)
 
     @property
     def amplitude_error(self) -> float:
@@ -71,6 +75,7 @@ def forecast(
     shot_noise: float | Sequence[float] | None = None,
     cl: Any = None,
     limber: bool = False,
+    parameters: Sequence[str] = (),
 ) -> Forecast:
     """(S/N)² = f_sky Σ (2l + 1) C_gTᵀ (C_gg + N)⁻¹ C_gT / C_TT, the mean information in Eq 21 of Dupé et al.
 
@@ -89,6 +94,18 @@ def forecast(
         The CMB spectrum, or its file, in place of the cosmology's. Add to it any noise of the CMB map.
     limber
         Use Limber's approximation.
+    parameters
+        Those of `fit`, such as ``["w0", "wa"]``, whose errors to forecast too. This needs surveys.
+
+    Returns
+    -------
+    Forecast
+
+    Examples
+    --------
+    >>> import isw
+    >>> print(f"{isw.forecast('euclid').signal_to_noise:.1f}")
+    5.5
     """
     lmin = whole_number("lmin", lmin, least=2)
     lmax = whole_number("lmax", lmax, least=lmin, most=MAX_LMAX)
@@ -127,9 +144,15 @@ def forecast(
         from_late = areas @ [information(seen, late).sum() for seen in patterns]
         ceiling = math.sqrt(areas.sum() * weight @ spectra.isw[used] + max(joint[-1] ** 2 - from_late, 0))
     theory = setting.theory + ("" if cl is None else ", with the CMB spectrum given")
-    return Forecast(
-        float(joint[-1]), np.arange(lmin, lmax + 1), joint, tracers, float(areas.sum()), ceiling, theory
-    )
+    errors = {}
+    if parameters:
+        if not setting.surveys:
+            raise InputError("parameters needs a survey, since Spectra do not say how they change")
+        seen = replace(spectra, tt=tt[: lmax + 1], check_units=False)
+        bandpowers = expected_bandpowers(setting.surveys, seen, setting.noise, lmin, patterns, areas)
+        errors = expected_errors(parameters, bandpowers, setting.surveys[0])
+    ell = np.arange(lmin, lmax + 1)
+    return Forecast(float(joint[-1]), ell, joint, tracers, float(areas.sum()), ceiling, theory, errors)
 
 
 @dataclass(frozen=True)
