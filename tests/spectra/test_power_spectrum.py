@@ -220,6 +220,24 @@ def test_weights_that_rounding_took_below_zero_count_as_zero():
     np.testing.assert_allclose(rounded.values, exact.values, rtol=1e-9)
 
 
+def test_a_map_that_was_apodised_already_leads_the_verdict():
+    sky = np.random.default_rng(1).standard_normal(12 * 32**2)
+    taper = np.clip(2 * abs(directions(32)[2]) - 0.4, 0, 1)
+    once, twice = (isw.power_spectrum(each, weights=taper) for each in (sky, sky * taper))
+    assert not once.doubts
+    assert report_of(twice).verdict.startswith(twice.doubts[0])
+
+
+def test_weighted_objects_have_the_shot_noise_of_their_weights(tmp_path):
+    rng, count = np.random.default_rng(1), 30_000
+    ra, dec = rng.uniform(0, 360, count), np.degrees(np.arcsin(rng.uniform(-1, 1, count)))
+    weights = rng.uniform(0.2, 3, count)
+    np.savetxt(tmp_path / "objects.txt", np.c_[ra, dec, weights], header="RA DEC WEIGHT")
+    result = isw.power_spectrum(isw.read_catalogue(tmp_path / "objects.txt", nside=16), bins=10)
+    assert result.noise == pytest.approx(4 * np.pi * (weights**2).sum() / weights.sum() ** 2)
+    assert abs(result.values / result.errors).max() < 3
+
+
 def test_a_result_is_saved_and_described(tmp_path):
     result = isw.power_spectrum(inputs()[0], bins=8)
     result.save(tmp_path / "spectrum.json")

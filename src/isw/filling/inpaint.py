@@ -16,8 +16,8 @@ from isw._base.types import Array, FilePath, Mask, Modes, Spectrum
 from isw._base.workers import share_skies, worker_count
 from isw.filling.sparse import inpaint_modes, sparsity_weights
 from isw.filling.threshold import RULES
-from isw.harmonics.masked.dipoles import DipoleFit
-from isw.harmonics.masked.operator import MaskedOperator, product_seconds
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.operator import product_seconds
 from isw.harmonics.modes import alm_from_modes, modes_from_alm
 from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, alm_to_maps
 from isw.sky.checks.geometry import check_filled, check_map
@@ -161,8 +161,8 @@ def _fill(
         advance(len(maps))
         return
     dtype, layout = outputs[0].dtype, Layout(lmax, lmax)
-    operator = MaskedOperator.of_mask(observed, lmax, workers)
-    dipoles = DipoleFit.of_mask_modes(operator.mask_modes, lmax)
+    footprint = Footprint(observed, lmax, workers=workers)
+    operator = footprint.operator(lmax)
     product = product_seconds(operator.plan(dtype, workers))
 
     def keep_observed(skies: slice) -> None:
@@ -178,7 +178,7 @@ def _fill(
 
     def fill(skies: slice, threads: int) -> None:
         data = masked_modes(skies, threads)
-        fitted = dipoles.remove(data)
+        fitted = footprint.remove_fit(data)
         # A power of two changes no digit, and brings any unit within the range of float32's squares.
         unit = np.ldexp(1.0, np.frexp(np.abs(data).max(-1, keepdims=True))[1])
         data = (data / unit).astype(dtype, copy=False)

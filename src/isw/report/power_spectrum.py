@@ -11,9 +11,10 @@ def describe(result: PowerSpectrum) -> Report:
     noise = (
         f"White noise of {result.noise:.4g} was subtracted." if result.noise else "No noise was subtracted."
     )
+    method = f"Masks, beams and pixel windows are undone. The errors come from {source}. {noise}"
     return Report(
         f"Power spectrum, multipoles {result.lower[0]} to {result.upper[-1]}",
-        f"Masks, beams and pixel windows are undone. The errors come from {source}. {noise}",
+        " ".join([*result.doubts, method]),
         [Table("", ["Multipoles", "Mean C_l", "Error"], rows)],
-        result.assumptions,
+        [note for note in result.assumptions if note not in result.doubts],
     )

@@ -17,10 +17,11 @@ from isw._base.workers import worker_count
 from isw.harmonics.bands import Band
 from isw.harmonics.masked.coupling import separable_width
 from isw.harmonics.modes import mode_count, with_length
+from isw.sky.checks.masking import check_weighted_once
 from isw.sky.files.catalogue import Catalogue
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.observed import ObservedSky
-from isw.sky.observing import observe_field
+from isw.sky.observing import observe_field, observe_unjudged, within
 from isw.sky.templates import TemplatesLike, read_once, template_on
 from isw.spectra.binnings import master, membership, multipole_edges, requested_bins
 from isw.spectra.map_pairs import MapPair, MaskedMaps
@@ -50,6 +51,8 @@ class PowerSpectrum(Result):
         The white noise that was subtracted.
     seed : int or None
         Of the simulations that gave the covariance; None if it came from Eq 9.
+    doubts : tuple of str
+        Checks of the maps that failed without stopping the measurement.
     """
 
     kind: ClassVar[str] = "power_spectrum"
@@ -65,6 +68,7 @@ class PowerSpectrum(Result):
     simulations: int = 0
     seed: int | None = None
     assumptions: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     def binned(self, cl: ArrayLike) -> Array:
         """What `values` would average for the true spectrum `cl`, given from l = 0 on its last axis."""
@@ -154,10 +158,15 @@ def power_spectrum(  # type: ignore[misc]
         )
     options: dict[str, Any] = {"mask_threshold": mask_threshold, "check": check}
     templates = read_once(templates)
-    skies = [_observed(first, mask, "first", templates=templates, **options)]
+    seen = [_observed(first, mask, weights, "first", templates=templates, **options)]
     if not auto:
         options["templates"] = templates if second_templates is None else second_templates
-        skies.append(_observed(second, mask if second_mask is None else second_mask, "second", **options))
+        own = (
+            mask if second_mask is None else second_mask,
+            weights if second_weights is None else second_weights,
+        )
+        seen.append(_observed(second, *own, "second", **options))
+    skies, on_pixels = zip(*seen, strict=True)
     heights = [len(np.atleast_2d(sky.values)) for sky in skies]
     if 1 < min(heights) < max(heights):
         raise InputError(f"first has {heights[0]} maps and second {heights[1]}; give as many of each, or one")
@@ -175,47 +184,33 @@ def power_spectrum(  # type: ignore[misc]
     modes = sum(heights) + len(skies) * (14 + 2 * max(len(sky.templates) for sky in skies))
     check_memory(8 * modes * mode_count(top), "this spectrum", "lower lmax, or give fewer maps or templates")
 
-    given = weights, weights if second_weights is None else second_weights
-    sides = _masked(skies, given, top, remove_dipole, check, threads)
+    sides = _masked(skies, on_pixels, top, remove_dipole, threads)
     pair = MapPair(sides[0], sides[-1], threads)
     results = _measured(pair, window, band, edges, level, count, seed)
-    notes = tuple(dict.fromkeys(note for sky in skies for note in (*sky.doubts, *sky.notes)))
-    results = [replace(result, assumptions=notes) for result in results]
+    doubts = tuple(dict.fromkeys(doubt for sky in skies for doubt in sky.doubts))
+    notes = tuple(dict.fromkeys([*doubts, *(str(note) for sky in skies for note in sky.notes)]))
+    results = [replace(result, assumptions=notes, doubts=doubts) for result in results]
     return results if any(sky.values.ndim == 2 for sky in skies) else results[0]
 
 
 def _masked(
-    skies: Sequence[ObservedSky],
-    weights: Sequence[MapLike | None],
-    lmax: int,
-    dipole: bool,
-    check: bool,
-    workers: int,
+    skies: Sequence[ObservedSky], weights: Sequence[Array | None], lmax: int, dipole: bool, workers: int
 ) -> list[MaskedMaps]:
     """Harmonics in the first map's frame. Two maps that are seen alike share one footprint."""
     sides: list[MaskedMaps] = []
-    for sky, given, name in zip(skies, weights, ("first", "second"), strict=False):
-        if sides and given is weights[0] and sky.sees_like(skies[0]):
+    for sky, own, name in zip(skies, weights, ("first", "second"), strict=False):
+        if sides and sky.sees_like(skies[0]) and np.array_equal(own, weights[0]):  # type: ignore[arg-type]
             footprint = sides[0].footprint
         else:
-            on_pixels = None if given is None else _weights(given, sky, name, check)
             footprint = sky.footprint(
-                lmax, frame=skies[0].frame, name=name, weights=on_pixels, dipole=dipole, workers=workers
+                lmax, frame=skies[0].frame, name=name, weights=own, dipole=dipole, workers=workers
             )
-        if given is None and dipole:
+        if own is None and dipole:
             data = sky.harmonics(footprint, lmax, workers)
         else:
             data = footprint.analyse(np.atleast_2d(sky.values), lmax, workers)
         sides.append(MaskedMaps(data, footprint, sky.frame))
     return sides
-
-
-def _weights(given: MapLike, sky: ObservedSky, name: str, check: bool) -> Array:
-    weights = template_on(given, sky, name="weights", check=check)[0]
-    # Apodising a mask leaves rounding-sized dips below zero.
-    if weights.min() < -1e-6 * weights.max():
-        raise InputError(f"the weights of {name} have negative values; give weights of zero or more")
-    return weights.clip(0)
 
 
 def _measured(
@@ -289,11 +284,28 @@ def _pieces(edges: Array, window: Spectrum, narrowest: Array) -> list[int]:
     return pieces
 
 
-def _observed(given: Any, mask: MapLike | None, name: str, **options: Any) -> ObservedSky:
+def _observed(
+    given: Any, mask: MapLike | None, weights: MapLike | None, name: str, **options: Any
+) -> tuple[ObservedSky, Array | None]:
+    """The map, and the weights on its pixels."""
     given = Tracer(given) if isinstance(given, Catalogue) else given
     if isinstance(given, Tracer):
-        return (given if given.mask is not None else replace(given, mask=mask)).observed(**options).sky
-    return observe_field(given, mask, name=name, **options)
+        sky = (given if given.mask is not None else replace(given, mask=mask)).observed(**options).sky
+    else:
+        sky = observe_unjudged(given, mask, name=name, **options)
+    if weights is None:
+        return observe_field(sky), None
+    on_pixels = template_on(weights, sky, name="weights", check=sky.check)[0]
+    # Apodising a mask leaves rounding-sized dips below zero.
+    if on_pixels.min() < -1e-6 * on_pixels.max() or not on_pixels.any():
+        raise InputError(
+            f"the weights of {name} have negative values, or none above zero; give positive ones"
+        )
+    on_pixels = on_pixels.clip(0)
+    # A map may well be blank where its weights are zero.
+    sky = observe_field(within(sky, on_pixels > 0))
+    doubts = check_weighted_once(np.atleast_2d(sky.values)[0], on_pixels, sky.label) if sky.check else []
+    return replace(sky, notes=(*sky.notes, *doubts)), on_pixels
 
 
 def _noise_level(noise: Any, alone: Any, sky: ObservedSky) -> float:

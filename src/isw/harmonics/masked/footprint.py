@@ -58,6 +58,8 @@ class Footprint:
         for row, template in enumerate(self._templates, self._low):
             self._components[row] = self.harmonics(template, lmax, workers)
         self._orthonormalise()
+        if not self._templates:
+            del self._components  # Only `without_template` needs them again.
 
     @property
     def weighted(self) -> bool:
