@@ -212,6 +212,13 @@ LAYOUTS = {
     "quoted line breaks": ("name,ra,dec", '"a\nb",{},{}', RA, DEC),
     "#N/A first": ("name,ra,dec", "{},{},{}", np.where(DEC > 0, "#N/A", "G"), RA, DEC),
     "numbered with #": ("id,ra,dec", "#{},{},{}", range(ROWS), RA, DEC),
+    "NED": (
+        "2 objects found in NED.\n\nNo.|Object Name|RA|DEC|Redshift|Redshift Flag",
+        "1|NGC 1| {} | {} ||",
+        RA,
+        DEC,
+    ),
+    "HEASARC": ("Coordinate system: Equatorial\n|name |ra |dec |", "|PGC 2 |{}|{}|", HOURS, DEGREES),
     "an index": (",ra,dec", "{},{},{}", range(ROWS), RA, DEC),
 }
 
@@ -272,7 +279,7 @@ def test_placeholder_redshifts(tmp_path, placeholder):
     catalogue = read(path)
     assert catalogue.objects == ROWS
     assert np.average(catalogue.nz[0], weights=catalogue.nz[1]) == pytest.approx(Z[450:].mean(), rel=3e-3)
-    assert f"z = {np.median(Z[450:]):.2f}" in catalogue.notes[0]
+    assert f"median redshift is {np.median(Z[450:]):.2f}" in catalogue.notes[0]
     assert read(path, z_range=(0, 10)).objects == pytest.approx(ROWS - 450, abs=2)
 
 

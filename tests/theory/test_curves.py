@@ -9,7 +9,7 @@ from astropy.table import Table
 from numpy.testing import assert_allclose
 
 import isw
-from isw.theory.curves import read_curve, redshift_distribution
+from isw.theory.curves import redshift_distribution
 
 EDGES = np.array([0, 0.1, 0.2, 0.3, 0.4, 0.5])
 
@@ -29,6 +29,7 @@ def written(tmp_path):
         ("0.1 0\n0.3 2\n", [0, 1, 3, 0, 0]),
         ("Our survey,\n,\n0.1,0\n0.3,2\n", [0, 1, 3, 0, 0]),
         ("# CMASS n(z)\n0.1 0\n0.3 2\n", [0, 1, 3, 0, 0]),
+        ("# CMASS sample, redshift\n0.1 0\n0.3 2\n", [0, 1, 3, 0, 0]),
         ("# dN/dz table\n0.1 0\n0.3 2\n", [0, 1, 3, 0, 0]),
         (",dndz\n0.1,0\n0.3,2\n", [0, 1, 3, 0, 0]),
         ("0.3 2\n0.1 0\n", [0, 1, 3, 0, 0]),
@@ -132,10 +133,10 @@ def test_counts_at_unequally_spaced_redshifts(written):
 
 def test_bias_is_found_by_its_heading_and_bridges_gaps(written):
     path = written("zmin zmax b1 b_err zmean s\n0 0.1 1 9 0.06 0.3\n0.3 0.4 2 9 0.34 0.5\n")
-    assert_allclose(read_curve(path, "bias").at([0.05, 0.2, 0.35]), [1, 1.5, 2])
-    assert_allclose(read_curve(path, "magnification").at([0.05, 0.35]), [0.3, 0.5])
+    assert_allclose(isw.read_curve(path, "bias").at([0.05, 0.2, 0.35]), [1, 1.5, 2])
+    assert_allclose(isw.read_curve(path, "magnification").at([0.05, 0.35]), [0.3, 0.5])
     with pytest.raises(isw.InputError, match="--bias-column"):
-        read_curve(written("z dndz\n0 1\n1 2\n"), "bias")
+        isw.read_curve(written("z dndz\n0 1\n1 2\n"), "bias")
 
 
 @pytest.mark.parametrize("suffix", [".fits", ".ecsv", ".parquet", ".vot", ".tbl"])
@@ -145,10 +146,10 @@ def test_every_format_gives_the_same_nz_and_says_what_it_read(tmp_path, suffix):
     )
     path = tmp_path / f"nz{suffix}"
     table.write(path, format={".vot": "votable", ".tbl": "ascii.ipac"}.get(suffix))
-    nz = isw.Galaxies(read_curve(path, column="bin1")).nz
+    nz = isw.Galaxies(isw.read_curve(path, column="bin1")).nz
     assert_allclose(nz.integrals(EDGES), [0, 0.25, 0.5, 0.25, 0], atol=1e-12)
     assert nz.notes == (
-        f"n(z) is BIN1 against Z_LOW and Z_HIGH, the bins' edges, from 5 rows of {path}. "
+        f"n(z) was read from 5 rows of {path}: BIN1 against Z_LOW and Z_HIGH, the bins' edges. "
         "Its median z is 0.25.",
     )
     with pytest.raises(isw.InputError, match=r"BIN1, BIN2.*--nz-column"):
@@ -156,7 +157,7 @@ def test_every_format_gives_the_same_nz_and_says_what_it_read(tmp_path, suffix):
 
 
 def test_a_column_by_number_and_an_extension_by_name(tmp_path, written):
-    assert_allclose(read_curve(written("0.1 5 6\n0.2 7 8\n"), column=2).values, [6, 8])
+    assert_allclose(isw.read_curve(written("0.1 5 6\n0.2 7 8\n"), column=2).values, [6, 8])
     units = [
         fits.BinTableHDU(Table(columns), name=name)
         for name, columns in {
@@ -166,18 +167,18 @@ def test_a_column_by_number_and_an_extension_by_name(tmp_path, written):
         }.items()
     ]
     fits.HDUList([fits.PrimaryHDU(), *units]).writeto(tmp_path / "2pt.fits")
-    assert_allclose(read_curve(tmp_path / "2pt.fits", tracer="nz_lens").values, [3, 4])
+    assert_allclose(isw.read_curve(tmp_path / "2pt.fits", tracer="nz_lens").values, [3, 4])
     with pytest.raises(isw.InputError, match=r"NZ_SOURCE, NZ_LENS.*--nz-tracer"):
-        read_curve(tmp_path / "2pt.fits")
+        isw.read_curve(tmp_path / "2pt.fits")
 
 
 def test_a_tracer_of_a_sacc_file(data):
     sacc = pytest.importorskip("sacc")
     path = data.parent / "survey-data" / "bandpowers" / "quaia_planck_lensing.fits"
-    tracer, curve = sacc.Sacc.load_fits(str(path)).tracers["qso1"], read_curve(path, tracer="qso1")
+    tracer, curve = sacc.Sacc.load_fits(str(path)).tracers["qso1"], isw.read_curve(path, tracer="qso1")
     assert_allclose(curve.at(tracer.z), tracer.nz)
     with pytest.raises(isw.InputError, match="qso0, qso1"):
-        read_curve(path)
+        isw.read_curve(path)
 
 
 def test_spectra_in_fits(tmp_path):

@@ -150,7 +150,7 @@ def _multipoles_and_power(path: FilePath, column: str | int | None) -> tuple[Arr
 def _power_columns(table: Table, column: str | int | None) -> list[Array]:
     """l and TT."""
     powers = f"{_TT}|{_ANY_POWER}|{_OTHER_POWER}"
-    if table.columns[0].numeric and not table.matching(_MULTIPOLE) and table.is_whole(0):
+    if 0 in table.numeric and not table.matching(_MULTIPOLE) and table.is_whole(0):
         if table.commented and 0 in table.matching(powers):
             # The comment is a title, such as "# TT spectrum".
             table = table.with_names([""] * len(table.columns))

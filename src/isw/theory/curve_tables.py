@@ -95,8 +95,8 @@ def tabulated(path: FilePath, quantity: str, column: str | int | None, tracer: s
         raise _no_choice(table, quantity)
     against = " and ".join(map(table.label, axis.used))
     account = (
-        f"{_NAMES[quantity]} is {table.label(indices[0])}{meaning} against {against}{axis.meaning}, "
-        f"from {z.size:,} rows of {table.source}."
+        f"{_NAMES[quantity]} was read from {z.size:,} rows of {table.source}: "
+        f"{table.label(indices[0])}{meaning} against {against}{axis.meaning}."
     )
     is_counted = table.matching(_COUNTS).count(indices[0]) or axis.point in table.matching(_CENTRE)
     if upper is None and is_counted and z.size > 1:
@@ -118,9 +118,13 @@ def _table(tables: list[Table], quantity: str, tracer: str | None, source: str) 
 
 def _without_title(table: Table) -> Table:
     """A comment such as "# CMASS n(z)" or "# bias values" says nothing about the first column."""
-    if not table.commented or table.matching(f"{_ANY_REDSHIFT}|{_LOW}") or 0 in table.matching(_NOT_REDSHIFT):
+    redshifts = table.matching(f"{_ANY_REDSHIFT}|{_LOW}")
+    is_afterthought = len(table.columns) == 2 and redshifts == [1] and not table.matching(_ANY_VALUE)
+    if not table.commented or (redshifts and not is_afterthought) or 0 in table.matching(_NOT_REDSHIFT):
         return table
-    rest = ["" if 0 in table.matching(_ANY_VALUE) else column.name for column in table.columns[1:]]
+    rest = [
+        "" if redshifts or 0 in table.matching(_ANY_VALUE) else column.name for column in table.columns[1:]
+    ]
     return table.with_names(["column 0", *rest])
 
 

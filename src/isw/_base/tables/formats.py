@@ -71,7 +71,7 @@ def chosen_table(tables: Sequence[Table], name: str, source: str) -> Table:
 
 
 def _text_tables(text: Any, file: Path, source: str, expected: Expected, *, bulk: bool) -> list[Table]:
-    head = head_of(text)
+    head = head_of(text, source)
     top, readme = "".join(head), file.with_name("ReadMe")
     if re.match(r"\s*<(\?xml|VOTABLE)", top):
         return _votables(file, source)
@@ -285,7 +285,7 @@ def _open_parquet(path: Path, source: str) -> Iterator[Table]:
                     yield arrow_numbers(pyarrow.RecordBatch.from_arrays(numbers, wanted))
 
             yield Table(source, columns, file.metadata.num_rows, blocks)
-    except (pyarrow.ArrowException, OSError) as error:
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{source} cannot be read as a Parquet table of numbers: {error}") from error
 
 

@@ -7,17 +7,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice, zip_longest
-from typing import NamedTuple, TypeAlias
+from typing import IO, NamedTuple, TypeAlias
 
 from isw._base.errors import InputError
+from isw._base.limits import MAX_TABLE_LINE
 from isw._base.tables.cells import MISSING, SPREADSHEET_ERRORS, angle_notation, angle_unit, is_number
-from isw._base.tables.table import Column
+from isw._base.tables.table import BRACKETED, Column
 
 Expected: TypeAlias = Callable[[str], bool]
 """Whether a word is a heading that the caller knows. It tells the heading from titles and comments."""
 
 _SEPARATORS = ";\t|, "
 _SAMPLED_ROWS = 50
+_LONGEST_NAME = 200
+_HEAD_CHARACTERS = 1 << 20
 # A spreadsheet's error values also start with #, and must not hide their rows.
 _HASH = "#(?!" + "|".join(re.escape(word[1:]) for word in SPREADSHEET_ERRORS) + ")"
 _COMMENT_MARK = rf"{_HASH}|[%!]|\\(?!N\b)|```"
@@ -69,10 +72,11 @@ class Dialect:
 def _without_comment(cells: list[str], width: int) -> list[str]:
     """A # starts a comment after a number, or in a cell of its own unless that is like #12."""
     for index, cell in enumerate(cells):
-        if index >= width - 1 and (found := re.match(rf"(.*?)\s*{_HASH}(\d?)", cell)):
-            if found[1] and (_is_value(found[1].strip('"')) or found[1] in MISSING):
-                return [*cells[:index], found[1]]
-            if not found[1] and index >= width and (width > 1 or not found[2]):
+        if index >= width - 1 and (found := re.search(rf"{_HASH}(\d?)", cell)):
+            before = cell[: found.start()].strip()
+            if before and (_is_value(before.strip('"')) or before in MISSING):
+                return [*cells[:index], before]
+            if not before and index >= width and (width > 1 or not found[1]):
                 return cells[:index]
     return cells
 
@@ -89,19 +93,26 @@ class Layout(NamedTuple):
 
 
 class _Heading(NamedTuple):
-    """In order of merit: the most known names, then not a comment, then nearest to the rows."""
+    """In order of merit: the most known names, then not a comment, then nearest to the rows,
+    then split as the rows are.
+    """
 
     known: int
     uncommented: bool
     line: int
+    like_rows: bool
     names: list[str]
 
 
-def head_of(lines: Iterable[str], most: int = 20_000) -> list[str]:
+def head_of(file: IO[str], source: str) -> list[str]:
     """The lines that show the layout: all above the rows, and a sample of those."""
-    head, rows = [], 0
-    for line in islice(lines, most):
+    head: list[str] = []
+    rows = size = 0
+    while size < _HEAD_CHARACTERS and (line := file.readline(MAX_TABLE_LINE)):
+        if len(line) == MAX_TABLE_LINE:
+            raise InputError(f"{source} has a line of over {MAX_TABLE_LINE:,} characters; is it a table?")
         head.append(line)
+        size += len(line)
         rows += bool(re.match(rf"(?:{_IDENTIFIER}|(?!\s*(?:{_COMMENT_MARK}))).*\d", line))
         if rows == 4 * _SAMPLED_ROWS:
             break
@@ -192,17 +203,18 @@ def _headings(
         # SExtractor gives each column a line.
         by_number = {int(found[1]) - 1: f"{found[2]} {found[3] or ''}".strip() for found in listed}
         names = [by_number.get(index, "") for index in range(len(cells))]
-        yield _Heading(sum(map(expected, names)), False, len(lines) - 1, names)
+        yield _Heading(sum(map(expected, names)), False, len(lines) - 1, True, names)
     for place, line in enumerate(lines):
         uncommented = not re.match(dialect.comment, line)
         for attempt, names in enumerate(_readings(line, dialect, cells)):
-            known = sum(map(expected, names))
-            if _fits(names, cells) and (known or (attempt == 0 and _could_head(names))):
-                yield _Heading(known, uncommented, place, names)
+            if not _fits(names, cells) or any(len(name) > _LONGEST_NAME for name in names):
+                continue
+            if (known := sum(map(expected, names))) or (attempt == 0 and _could_head(names)):
+                yield _Heading(known, uncommented, place, attempt == 0, names)
         # A heading that the rows do not fit is kept, so that the first of them is reported.
         names = dialect.cells(line) if uncommented else []
-        if len(names) > 1 and all(map(expected, names)):
-            yield _Heading(1, False, place, names)
+        if len(names) > 1 and all(len(name) <= _LONGEST_NAME and expected(name) for name in names):
+            yield _Heading(1, False, place, True, names)
 
 
 def _readings(line: str, dialect: Dialect, cells: Sequence[Sequence[str]]) -> Iterator[list[str]]:
@@ -211,8 +223,8 @@ def _readings(line: str, dialect: Dialect, cells: Sequence[Sequence[str]]) -> It
     for mark in dict.fromkeys([dialect.separator, *(mark for mark in _SEPARATORS if mark in bare)]):
         if mark == " ":
             # Brackets stay with the name before them, as in RA (deg).
-            names = re.findall(r'"[^"]*"|(?:\s*+(?:\[[^][]*\]|\([^()]*\))|\S)++', bare)
-            readings = [[name.strip('" ') for name in names], re.split(r"\s{2,}", bare.strip())]
+            names = re.findall(rf'"[^"]*"|(?:(?<!\s)\s*+(?:{BRACKETED})|\S)++', bare)
+            readings = [[name.strip('" ,') for name in names], re.split(r"\s{2,}", bare.strip())]
         elif mark == dialect.separator:
             readings = [Dialect(mark).cells(bare)]
         else:
@@ -263,5 +275,5 @@ def _units(lines: Sequence[str], dialect: Dialect, cells: Sequence[Sequence[str]
 
 
 def _unit(name: str, below: str | None) -> str:
-    bracketed = re.findall(r"[\[(](?!z\))(.+?)[])]", name)
+    bracketed = [part[1:-1] for part in re.findall(BRACKETED, name) if part != "(z)"]
     return below or " ".join(bracketed)

@@ -18,6 +18,8 @@ Blocks: TypeAlias = Callable[[Sequence[int], int], Iterator[list[Array]]]
 SEXAGESIMAL = "sexagesimal"
 """The unit of a column such as 12:30:45, where nothing says whether it counts hours or degrees."""
 
+BRACKETED = r"\[[^][]*\]|\((?:[^()]|\([^()]*\))*+\)"
+
 _ROW_NUMBER = r"|index|idx|i|id|row|no|unnamed\d*|indexlevel\d*"
 
 
@@ -53,6 +55,10 @@ class Table:
     @property
     def headed(self) -> bool:
         return any(column.name for column in self.columns)
+
+    @property
+    def numeric(self) -> list[int]:
+        return [index for index, column in enumerate(self.columns) if column.numeric]
 
     @property
     def listing(self) -> str:
@@ -95,10 +101,9 @@ class Table:
 
     def data_columns(self) -> list[int]:
         """The columns of numbers, less any that only counts the rows, as pandas and R write it."""
-        numeric = [index for index, column in enumerate(self.columns) if column.numeric]
         counters = [index for index in self.matching(_ROW_NUMBER) if index == 0 or self.columns[index].plain]
         return [
-            index for index in numeric if not (self.headed and index in counters and self.is_whole(index))
+            index for index in self.numeric if not (self.headed and index in counters and self.is_whole(index))
         ]
 
     def is_whole(self, index: int) -> bool:
@@ -113,4 +118,4 @@ class Table:
 
 def plain_name(name: str) -> str:
     """Lower-case letters and digits, without whatever is in brackets."""
-    return re.sub(r"\[.*?\]|\(.*?\)|[\W_]", "", name.lower().replace("ℓ", "l"))
+    return re.sub(rf"{BRACKETED}|[\W_]", "", name.lower().replace("ℓ", "l"))

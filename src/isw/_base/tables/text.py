@@ -18,7 +18,7 @@ from isw._base.workers import in_threads
 
 BLOCK_CHARACTERS = 1 << 20
 BULK_CHARACTERS = 1 << 15
-"""A shorter block is parsed in less time than pyarrow takes to load."""
+"""A shorter block of a catalogue is parsed in less time than pyarrow takes to load."""
 _QUOTED_LINES = 100
 
 
@@ -29,10 +29,11 @@ def text_table(
     layout = find_layout(head, expected, source)
     first = "".join(head[layout.start :])
     first += "" if bulk else file.read()
+    may_hold_commas = "," in first and (layout.dialect.separator != "," or '"' in first)
     notes: list[str] = []
 
     def blocks(indices: Sequence[int], workers: int) -> Iterator[list[Array]]:
-        rows = layout.sample if bulk else layout.dialect.rows(first.split("\n"))
+        rows = layout.dialect.rows(first.split("\n")) if may_hold_commas and not bulk else layout.sample
         notation = _notation(list(rows), layout, indices, source, bulk=bulk)
         parser = _Parser(source, layout, indices, notation, bulk, notes)
         hidden = 0
@@ -102,7 +103,9 @@ class _Parser:
             comment = re.compile(rf"\n{dialect.comment}(.*)")
             hidden = sum(self._is_whole(dialect.cells(line)) for line in comment.findall(f"\n{text}"))
             text = comment.sub("\n", f"\n{text}")[1:]
-        columns = self._by_arrow(text) if self.bulk and len(text) > BULK_CHARACTERS else None
+        columns = self._by_arrow(text) if len(text) > BULK_CHARACTERS * (1 if self.bulk else 16) else None
+        if columns and not self.bulk and not np.isfinite(columns).all():
+            columns = None
         return columns or self._by_cell(text.split("\n"), before), hidden
 
     def _by_arrow(self, text: str) -> list[Array] | None:

@@ -277,7 +277,9 @@ def _notes(rows: Table, binning: _Binning, tally: _Tally, fine: Array, nside: in
     weighted = "" if columns.weight is None else f", weighted by {rows.label(columns.weight)}"
     redshift = "" if columns.redshift is None else rows.label(columns.redshift)
     median = (
-        f" Their median {redshift} is z = {redshifts_of.median_redshift(fine):.3g}." if fine.any() else ""
+        f" By {redshift}, their median redshift is {redshifts_of.median_redshift(fine):.3g}."
+        if fine.any()
+        else ""
     )
     notes = [
         f"{tally.used:,} objects{cut}, of {tally.rows:,} rows, were binned at nside {nside} by "

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from isw._base.errors import InputError
-from isw._base.tables.table import SEXAGESIMAL, Column, Table, plain_name
+from isw._base.tables.table import BRACKETED, SEXAGESIMAL, Column, Table, plain_name
 from isw._base.types import Array
 from isw.sky.frames import frame_name, unit_vectors
 
@@ -169,7 +169,7 @@ def _affixes(name: str, coordinate: str) -> tuple[str, ...] | None:
 
 
 def _words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", re.sub(r"\[.*?\]|\(.*?\)", "", name.lower()))
+    return re.findall(r"[a-z0-9]+", re.sub(BRACKETED, "", name.lower()))
 
 
 def _equinox_of(table: Table, index: int) -> str | None:
