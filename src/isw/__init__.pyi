@@ -62,6 +62,7 @@ from .stats.bootstrap import wild_bootstrap as wild_bootstrap
 from .theory.cmb import cmb_spectrum as cmb_spectrum
 from .theory.cmb import read_cmb_spectrum as read_cmb_spectrum
 from .theory.cosmology import as_cosmology as as_cosmology
+from .theory.curves import read_curve as read_curve
 from .theory.predictions import joint_spectra as joint_spectra
 from .theory.predictions import theory_spectra as theory_spectra
 from .theory.spectra import Spectra as Spectra

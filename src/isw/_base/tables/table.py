@@ -103,7 +103,9 @@ class Table:
         """The columns of numbers, less any that only counts the rows, as pandas and R write it."""
         counters = [index for index in self.matching(_ROW_NUMBER) if index == 0 or self.columns[index].plain]
         return [
-            index for index in self.numeric if not (self.headed and index in counters and self.is_whole(index))
+            index
+            for index in self.numeric
+            if not (self.headed and index in counters and self.is_whole(index))
         ]
 
     def is_whole(self, index: int) -> bool:
