@@ -22,7 +22,7 @@ def wigner_rows(nside):
 
 
 def anomalies_on_healpy(cmb, mask, cl, count):
-    """The usual loop over masked maps. It fills no gaps, draws no realisations and tests no alignments."""
+    """The usual loop over masked maps. It has no filling, realisations, alignments or scans."""
     nside, ell = hp.npix2nside(mask.size), np.arange(LMAX + 1)
     window = np.exp(-ell * (ell + 1) * hp.nside2pixarea(nside) / 24)
     sky_ell = np.arange(2 * LMAX + 1)
@@ -44,6 +44,18 @@ def anomalies_on_healpy(cmb, mask, cl, count):
         shape=(len(discs), mask.size),
     )
 
+    angles, pixels = np.linspace(0, 1, 2000), np.transpose(hp.pix2vec(32, np.arange(12288)))
+    y = 2 * np.tan(angles / 2)
+    hats = [
+        hp.beam2bl(
+            (1 + y**2 / 4) ** 2 * (2 - (y / scale) ** 2) * np.exp(-((y / scale) ** 2) / 2), angles, LMAX
+        )
+        for scale in np.radians(np.array([200, 250, 300]) / 60)
+    ]
+    observed = hp.ud_grade(1.0 * mask, 32) > 0.9
+    north = observed & (hp.Rotator(coord="GE")(pixels.T)[2] > 0)
+    beam = hp.gauss_beam(np.radians(640 / 60), LMAX)
+
     def statistics(sky):
         sky = sky * mask - design @ (fit @ sky)
         alm = hp.map2alm(sky, lmax=LMAX, iter=0)
@@ -54,23 +66,30 @@ def anomalies_on_healpy(cmb, mask, cl, count):
             scaled[::2].sum() / scaled[1::2].sum(),
             smoothing @ spectrum,
             -2 * np.max(abs(axes @ octopole) ** 2) / (octopole @ octopole),
+            hp.alm2map(hp.almxfl(alm, beam), 32)[north].var(),
+            min(
+                each.min() / each.std()
+                for each in (hp.alm2map(hp.almxfl(alm, hat), 32)[observed] for hat in hats)
+            ),
         )
-        return np.r_[low, means @ sky**2 - (means @ sky) ** 2]
+        filtered = hp.alm2map(hp.almxfl(alm, np.r_[0, 0, 1 / power[2 : LMAX + 1]]), 32)
+        return np.r_[low, filtered * hp.alm2map(alm, 32) @ pixels, means @ sky**2 - (means @ sky) ** 2]
 
     np.random.seed(0)
     table = np.array(
         [statistics(cmb)] + [statistics(hp.synfast(power, nside, 2 * LMAX)) for _ in range(count)]
     )
-    local = table[:, 4:] / table[1:, 4:].mean(axis=0) - 1
+    modulations = table[:, 6:9] - table[1:, 6:9].mean(axis=0)
+    local = table[:, 9:] / table[1:, 9:].mean(axis=0) - 1
     dipoles = local @ np.linalg.pinv(np.c_[np.ones(len(discs)), centres[kept]])[1:].T
-    table = np.c_[table[:, :4], -np.linalg.norm(dipoles, axis=1)]
+    table = np.c_[table[:, :6], -np.linalg.norm([modulations, dipoles], axis=2).T]
     return table[0], np.mean(table <= table[0], axis=0)
 
 
 def agree(ours, theirs):
     """The cut-sky S_1/2 is the one estimator that the two share."""
     found, (values, pvalues) = ours.treatments["map"], theirs
-    assert found.statistics["cut_correlation"].at_mean == pytest.approx(values[0], rel=0.01)
+    assert found.observed["cut_correlation"] == pytest.approx(values[0], rel=0.01)
     assert found.pvalues["cut_correlation"] == pytest.approx(pvalues[0], abs=0.08)
 
 
@@ -92,4 +111,18 @@ def test_large_angle_anomalies(race, nside, count):
         check=agree,
         target=4,
         scale=count * nside**2,
+    )
+
+
+@pytest.mark.full
+def test_the_whole_table(race):
+    cmb, mask = isw.simulate("2mass", 128, rng=1).cmb, isw.galactic_mask(128)
+    race(
+        "large-angle anomalies",
+        "the whole table, 10,000 skies",
+        lambda: isw.large_angle_anomalies(cmb, mask, simulations=10_000, rng=1, workers=2),
+        {},
+        check=lambda found, _: len(found.treatments["map"].null["cold_spot"]) == 10_000,
+        threads=2,
+        within=10,
     )

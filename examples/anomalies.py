@@ -18,8 +18,7 @@ field = isw.reconstruct_isw(
     rng=1,
 )
 
-posterior = isw.multipole_posterior(cmb, mask)
-posteriors = {"SMICA": posterior, "SMICA, ISW subtracted": isw.subtract_isw(posterior, field)}
-isw.show(isw.multipole_anomalies(posteriors, rng=1))
-print()
-isw.show(isw.large_angle_anomalies(cmb, mask, subtract=field, name="SMICA", simulations=10_000, rng=1))
+result = isw.multipole_analysis(
+    cmb, {"no mask": None, "common mask": mask}, subtract=field, large_angles={"simulations": 10_000}, rng=1
+)
+isw.show(result)

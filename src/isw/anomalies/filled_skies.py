@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.filling.wiener import signal_and_prior, white_level
+from isw.filling.wiener import dense_inverse, signal_and_prior, white_level
 from isw.harmonics.gaussian import gaussian_skies
 from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.masked.operator import MaskedOperator
@@ -80,8 +80,7 @@ class FilledSkies:
             # A spectrum that stops at lmax would leave the filter singular.
             white = max(white_level(power, low, footprint.nside), 0.01 * power[low])
             _, prior = signal_and_prior(power[: low + 1], white)
-            coupling = footprint.operator(low).apply(np.eye(mode_count(low)), workers=workers)
-            inverse = np.linalg.inv(coupling + np.diag(prior))
+            inverse = dense_inverse(footprint.operator(low), prior, workers)
         errors, inverse, gain = (
             each.astype(np.float32) for each in (errors, inverse, np.ones(mode_count(lmax)))
         )

@@ -2,8 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias, overload
 
@@ -13,13 +12,12 @@ from isw._base.arguments import resolved_lmax, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_ANOMALY_LMAX, MAX_ANOMALY_REALISATIONS, MAX_ANOMALY_SKIES, check_memory
 from isw._base.streams import root_seed
-from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
-from isw._base.workers import serial_blas, worker_count
+from isw._base.types import FilePath, Seed, Spectrum
+from isw._base.workers import worker_count
 from isw.anomalies.alignment import pole_vector
-from isw.anomalies.filled_skies import FilledSkies, TemplateFit, noise_operator
-from isw.anomalies.measurement import CORRELATION_FUNCTION, Measurement
-from isw.anomalies.null_test import NullTest
-from isw.anomalies.results import LargeAngles, LargeAngleTreatment
+from isw.anomalies.measurement import CORRELATION_FUNCTION
+from isw.anomalies.null_test import USUAL_LMAX, NullTest
+from isw.anomalies.results import LargeAngles
 from isw.anomalies.statistics import (
     LARGE_ANGLES,
     AnomalyChoices,
@@ -27,22 +25,17 @@ from isw.anomalies.statistics import (
     as_statistics,
     low_multipole_names,
 )
-from isw.harmonics.masked.footprint import Footprint
-from isw.harmonics.modes import mode_count, per_mode
-from isw.multipoles.fit import LEAST_SKY, named_for_chains, noise_variance, with_noise
-from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
-from isw.sky.checks.power import check_cmb_power
+from isw.multipoles.fit import LEAST_SKY
 from isw.sky.files.maps import MapFile
 from isw.sky.inputs import MapLike, MapsLike, each_map, load
-from isw.sky.map_power import check_length, power_in_maps
+from isw.sky.map_power import check_length
 from isw.sky.observed import ObservedSky
-from isw.sky.observing import observe_cmb, values_like
-from isw.sky.resampling import resample
+from isw.sky.observing import observe_cmb
 from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum
 from isw.tracers.isw_field import IswField
 
-USUAL_LMAX, LEAST_LMAX = 64, 8
+LEAST_LMAX = 8
 LEAST_WINDOW, LEAST_KEPT_WINDOW = 0.2, 1e-3
 """A multipole that the beam and pixels have cut to less than this is not restored, or not even used."""
 FEWEST_OWN_SKIES = 10
@@ -162,61 +155,26 @@ def large_angle_anomalies(  # type: ignore[misc]
     per_sky = BYTES_PER_SKY + BYTES_PER_SCANNED * len(choices.scan or ())
     check_memory(count * per_sky, f"simulations={count}", "use fewer, or a shorter scan")
 
-    source = "the Planck 2018 spectrum" if cl is None else "the spectrum given"
-    described = (
-        f"the null skies are the {count:,} maps given, through the map's gaps"
-        if own_maps
-        else f"the isotropic skies have {source} and the map's beam, pixels and gaps"
+    given = cl is not None
+    test = NullTest(
+        spectrum,
+        given,
+        lmax,
+        noise_rms,
+        subtract,
+        choices,
+        own,
+        axis,
+        count,
+        own_maps,
+        realisations,
+        seed,
+        threads,
     )
-    found: dict[str, list[LargeAngleTreatment]] = {}
-    for group in _alike(skies):
-        sky, variance = skies[group[0]], noise_variance(noise_rms, skies[group[0]])
-        footprint, foregrounds, harmonics = _masked_harmonics([skies[each] for each in group], lmax, threads)
-        power = with_noise(power_in_maps(spectrum, sky, sky, footprint.lmax), variance, sky)
-        fit, window = TemplateFit.of(foregrounds, power), sky.window(lmax)
-        harmonics = [fit.removed_from(each) for each in harmonics]
-        for each, rows in zip(group, harmonics, strict=True):
-            names = (
-                [f"map {row + 1}" for row in range(len(rows))]
-                if stack
-                else [each if len(skies) > 1 else "the map"]
-            )
-            check_cmb_power(rows, power, footprint, skies[each], lmax, names)
-        masked, owners = (
-            np.vstack(harmonics),
-            [each for each, rows in zip(group, harmonics, strict=True) for _ in rows],
-        )
-
-        cases = {"": (masked, spectrum, np.zeros((1, mode_count(lmax))), _notes(sky, described))}
-        if subtract is not None:
-            mean, errors = (each * per_mode(window) for each in galactic_field(subtract, lmax, "subtract"))
-            cases[SUBTRACTED] = (
-                masked - fit.removed_from(footprint.apply(mean)),
-                reduced_spectrum(spectrum, subtract),
-                errors,
-                _notes(sky, described) + subtraction_notes(spectrum, subtract),
-            )
-        reader = _own_reader(own_maps, sky, footprint, fit, power, lmax) if own_maps else None
-        shown = _coarse_mask(sky, lmax) if any(each.masked_map for each in own.values()) else None
-        noise = noise_operator(variance, sky, footprint)
-        for suffix, (data, true, errors, said) in cases.items():
-            signal = power_in_maps(true, sky, sky, footprint.lmax)
-            powers = signal, with_noise(signal, variance, sky)
-            filled = FilledSkies.of(footprint, fit, *powers, noise, errors, threads)
-            with serial_blas():
-                measurement = Measurement(
-                    filled, np.r_[0, 0, true[2 : lmax + 1]], window, choices, own, axis, shown
-                )
-                # One seed for every treatment, so that their differences carry little Monte Carlo noise.
-                test = NullTest(measurement, count, realisations, reader, seed, threads)
-                treatments = test.treatments(data, [skies[each] for each in owners], said)
-                for each, treatment in zip(owners, treatments, strict=True):
-                    found.setdefault(each + suffix, []).append(treatment)
-
-    order = [each + suffix for each in skies for suffix in ("", SUBTRACTED)[: 1 + (subtract is not None)]]
+    found = test.run(skies)
     results = [
-        LargeAngles(dict(zip(order, row, strict=True)), lmax, count, realisations, seed, choices)
-        for row in zip(*(found[each] for each in order), strict=True)
+        LargeAngles(dict(zip(found, row, strict=True)), lmax, count, realisations, seed, choices)
+        for row in zip(*found.values(), strict=True)
     ]
     return results if stack else results[0]
 
@@ -277,69 +235,3 @@ def _checked_lmax(
     if not (spectrum[2 : lmax + 1] > 0).all():
         raise InputError("cl is zero at a multipole below lmax; give the whole spectrum")
     return lmax
-
-
-def _alike(skies: Mapping[str, ObservedSky]) -> Iterator[list[str]]:
-    """The names of the skies that can share their null skies."""
-    left = dict(skies)
-    while left:
-        first = next(iter(left.values()))
-        priors = [(each.name, each.amplitude, each.variance) for each in first.templates]
-        group = [
-            name
-            for name, sky in left.items()
-            if sky.sees_like(first)
-            and priors == [(each.name, each.amplitude, each.variance) for each in sky.templates]
-        ]
-        left = {name: sky for name, sky in left.items() if name not in group}
-        yield group
-
-
-def _masked_harmonics(
-    skies: list[ObservedSky], lmax: int, workers: int
-) -> tuple[Footprint, Modes, list[Modes]]:
-    """The Galactic footprint, and A M̃ y of the templates that are still to be fitted and of each sky."""
-    sky, templates = skies[0], skies[0].templates
-    # Power beyond this changes the mean and spread of the null statistics by under 0.5%.
-    reach = min(3 * max(lmax, USUAL_LMAX) // 2, 4 * sky.nside)
-    plain = sky.derived("no templates", lambda: replace(sky, templates=())) if templates else sky
-    footprint = plain.footprint(reach, frame="galactic", workers=workers)
-    foregrounds = footprint.analyse(np.reshape(sky.template_maps, (-1, sky.observed.size)), lmax, workers)
-    free = np.array([template.variance > 0 for template in templates], bool)
-    known = np.array([template.amplitude for template in templates])[~free] @ foregrounds[~free]
-    return footprint, foregrounds[free], [each.harmonics(footprint, lmax, workers) - known for each in skies]
-
-
-def _own_reader(
-    maps: Sequence[MapLike],
-    sky: ObservedSky,
-    footprint: Footprint,
-    fit: TemplateFit,
-    power: Spectrum,
-    lmax: int,
-) -> Callable[[slice], Modes]:
-    """What reads some of a user's simulations, one at a time, and takes them through the steps of `sky`."""
-
-    def harmonics(rows: slice) -> Modes:
-        names = [f"simulations[{index}]" for index in range(rows.start, rows.stop)]
-        values = (values_like(given, sky, name) for given, name in zip(maps[rows], names, strict=True))
-        masked = fit.removed_from(np.vstack([footprint.analyse(each[None], lmax) for each in values]))
-        check_cmb_power(masked, power, footprint, sky, lmax, names)
-        return masked
-
-    return harmonics
-
-
-def _coarse_mask(sky: ObservedSky, lmax: int) -> Array:
-    """The Galactic pixels that are at least 90% observed, at the least nside that resolves `lmax`."""
-    nside = 1 << ((lmax + 1) // 2 - 1).bit_length()
-    return resample(sky.observed.astype(np.float32), sky.frame, nside, "galactic") >= 0.9
-
-
-def _notes(sky: ObservedSky, null: str) -> list[str]:
-    fitted = "For the large angles, the template {} was fitted freely, to the map and to each sky."
-    templates = named_for_chains(sky.templates)
-    return [
-        f"For the large angles, {null}.",
-        *(fitted.format(each.name) if each.variance > 0 else each.note for each in templates),
-    ]

@@ -1,74 +1,157 @@
-"""From masked harmonics to p-values: each statistic of a map is ranked among null skies that went its way."""
+"""From observed skies to p-values: each statistic of a map is ranked among null skies that went its way."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from isw._base.types import Array, Modes
-from isw._base.workers import in_threads, slices
+from isw._base.types import Array, Modes, Spectrum
+from isw._base.workers import in_threads, serial_blas, slices
 from isw.anomalies.comparison import LEVELS, compare
+from isw.anomalies.filled_skies import FilledSkies, TemplateFit, noise_operator
 from isw.anomalies.measurement import CORRELATION_FUNCTION, Measurement
 from isw.anomalies.results import Curve, LargeAngleTreatment
-from isw.anomalies.statistics import LARGE_ANGLES, Table, joined, label_and_tail
+from isw.anomalies.statistics import LARGE_ANGLES, AnomalyChoices, Statistic, Table, joined, label_and_tail
 from isw.harmonics.gaussian import in_batches
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.modes import mode_count, per_mode
+from isw.multipoles.fit import named_for_chains, noise_variance, with_noise
+from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
+from isw.sky.checks.power import check_cmb_power
+from isw.sky.inputs import MapLike
+from isw.sky.map_power import power_in_maps
 from isw.sky.observed import ObservedSky
+from isw.sky.observing import values_like
+from isw.sky.resampling import resample
 from isw.stats.pvalues import counted_pvalues, least_pvalues
+from isw.tracers.isw_field import IswField
 
+USUAL_LMAX = 64
 BATCH = 64
-SCANS = {"parity": -1, "modulation": 1}
-"""The sign that makes high values of each extreme."""
+SIGNS = {"high": 1, "low": -1}
+"""What makes the extreme values of each tail high."""
 
 
 @dataclass(frozen=True, eq=False)
 class NullTest:
-    """`own` gives the masked harmonics of some of a user's simulations, in place of Gaussian skies."""
+    """The checked arguments of `large_angle_anomalies`. Any `own_maps` are the null skies."""
 
-    measurement: Measurement
+    spectrum: Spectrum
+    spectrum_given: bool
+    lmax: int
+    noise_rms: float | MapLike
+    subtract: IswField | None
+    choices: AnomalyChoices
+    statistics: Mapping[str, Statistic]
+    pole: Array
     simulations: int
+    own_maps: Sequence[MapLike]
     realisations: int
-    own: Callable[[slice], Modes] | None
     seed: int
     workers: int
 
-    def treatments(
-        self, masked: Modes, maps: Sequence[ObservedSky], notes: Sequence[str]
+    def run(self, skies: Mapping[str, ObservedSky]) -> dict[str, list[LargeAngleTreatment]]:
+        """By name, a treatment for each map of a sky. One seed serves all, to make them comparable."""
+        suffixes = [""] if self.subtract is None else ["", SUBTRACTED]
+        found: dict[str, list[LargeAngleTreatment]] = {name + end: [] for name in skies for end in suffixes}
+        for group in _alike(skies):
+            owners = [name for name in group for _ in np.atleast_2d(skies[name].values)]
+            numbered = [f"map {row + 1}" for row in range(len(owners))] if owners[1:] else ["the map"]
+            cases = self._cases([skies[name] for name in group], owners if len(skies) > 1 else numbered)
+            for suffix, (treatments, notes) in zip(suffixes, cases, strict=True):
+                for name, each in zip(owners, treatments, strict=True):
+                    sky = skies[name]
+                    found[name + suffix].append(replace(each, notes=(*sky.notes, *notes), doubts=sky.doubts))
+        return found
+
+    def _cases(
+        self, skies: list[ObservedSky], labels: list[str]
+    ) -> Iterator[tuple[list[LargeAngleTreatment], list[str]]]:
+        """For skies that are seen alike: their treatments and notes, and then those after the subtraction."""
+        sky, lmax, variance = skies[0], self.lmax, noise_variance(self.noise_rms, skies[0])
+        footprint, foregrounds, harmonics = _masked_harmonics(skies, lmax, self.workers)
+        power = with_noise(power_in_maps(self.spectrum, sky, sky, footprint.lmax), variance, sky)
+        fit, window = TemplateFit.of(foregrounds, power), sky.window(lmax)
+
+        def checked(masked: Modes, names: list[str]) -> Modes:
+            masked = fit.removed_from(masked)
+            check_cmb_power(masked, power, footprint, sky, lmax, names)
+            return masked
+
+        def own_skies(rows: slice) -> Modes:
+            names = [f"simulations[{index}]" for index in range(rows.start, rows.stop)]
+            maps = (
+                values_like(each, sky, name) for each, name in zip(self.own_maps[rows], names, strict=True)
+            )
+            return checked(np.vstack([footprint.analyse(each[None], lmax) for each in maps]), names)
+
+        masked, notes = checked(harmonics, labels), self._notes(sky)
+        cases = [(masked, self.spectrum, np.zeros((1, mode_count(lmax))), notes)]
+        if (field := self.subtract) is not None:
+            mean, errors = (each * per_mode(window) for each in galactic_field(field, lmax, "subtract"))
+            left, said = (
+                masked - fit.removed_from(footprint.apply(mean)),
+                subtraction_notes(self.spectrum, field),
+            )
+            cases.append((left, reduced_spectrum(self.spectrum, field), errors, notes + said))
+
+        shown = _coarse_mask(sky, lmax) if any(each.masked_map for each in self.statistics.values()) else None
+        noise = noise_operator(variance, sky, footprint)
+        for data, true, errors, notes in cases:
+            signal, cl = power_in_maps(true, sky, sky, footprint.lmax), np.r_[0, 0, true[2 : lmax + 1]]
+            filled = FilledSkies.of(
+                footprint, fit, signal, with_noise(signal, variance, sky), noise, errors, self.workers
+            )
+            with serial_blas():
+                measurement = Measurement(filled, cl, window, self.choices, self.statistics, self.pole, shown)
+                treatments = list(self._treatments(measurement, data, own_skies if self.own_maps else None))
+            yield treatments, notes
+
+    def _treatments(
+        self, measurement: Measurement, masked: Modes, own: Callable[[slice], Modes] | None
     ) -> Iterator[LargeAngleTreatment]:
-        """One for each row of masked harmonics, and the one of `maps` that it came from."""
-        measurement, skies = self.measurement, self.measurement.skies
-        filled = skies.fill(masked)
+        """One for each row of masked harmonics."""
+        skies, filled = measurement.skies, measurement.skies.fill(masked)
         observed = joined(
             [measurement.of_filled(filled[rows], masked[rows]) for rows in slices(len(masked), BATCH)]
         )
-        isotropic, null, errors = self._simulate()
-        symmetric = skies.footprint.full and skies.noise is None and self.own is None
-        dipoles = measurement.finish(observed, null, isotropic=symmetric)
-        correlations = self._correlations(observed.pop(CORRELATION_FUNCTION), null.pop(CORRELATION_FUNCTION))
-        scans = {name: (observed.pop(f"{name}_scan"), null.pop(f"{name}_scan")) for name in SCANS}
-        scanned = {name: self._scan(*pair, SCANS[name]) for name, pair in scans.items() if pair[0].size}
-        null = {name: values.astype(float, copy=False) for name, values in null.items()}
+        isotropic, null, errors = self._simulate(measurement, own)
+        dipoles = measurement.finish(
+            observed, null, isotropic=skies.footprint.full and not (skies.noise or own)
+        )
+        describe = partial(label_and_tail, own=self.statistics, choices=self.choices)
+        correlations = _curves(CORRELATION_FUNCTION, observed, null, measurement.angles, "low")
+        scans = {
+            name: _curves(f"{name}_scan", observed, null, np.array(self.choices.scan), describe(name)[1])
+            for name in ("parity", "modulation")
+            if self.choices.scan
+        }
+        # What has more than one value for a sky has gone into those curves.
+        null = {name: values.astype(float, copy=False) for name, values in null.items() if values.ndim == 1}
 
         for row, sky in enumerate(filled):
-            values, nulls = {name: float(each[row]) for name, each in observed.items()}, dict(null)
-            curves = {"correlation": next(correlations)}
-            for name, scan in scanned.items():
+            values, nulls = {name: float(observed[name][row]) for name in null}, dict(null)
+            curves = {"correlation": next(correlations)[0]}
+            for name, scan in scans.items():
                 curves[name], nulls[f"{name}_scan"] = next(scan)
                 values[f"{name}_scan"] = float(curves[name].pvalues.min())
             nulls = {name: nulls[name] for name in LARGE_ANGLES if name in nulls} | nulls
-            drawn = self._realisations(sky, errors)
+            signs = np.array([SIGNS[describe(name)[1]] for name in nulls])
+            ranked = np.array([[values[name] for name in nulls]]), np.transpose(list(nulls.values()))
+            pvalues, least = next(least_pvalues(*(signs * each for each in ranked)))
+
+            drawn = self._realisations(measurement, sky, errors)
+            # What is measured on the observed sky alone has no uncertainty, and no whole-sky value.
             statistics = {
-                # What is measured on the observed sky alone has no uncertainty, and no whole-sky value.
                 name: compare(
-                    *label_and_tail(name, measurement.own, measurement.choices),
+                    *describe(name),
                     values[name],
                     drawn.get(name, np.array([values[name]])),
                     isotropic.get(name, each),
                 )
                 for name, each in nulls.items()
             }
-            signs = np.array([1 if each.tail == "high" else -1 for each in statistics.values()])
-            ranked = np.array([[values[name] for name in nulls]]), np.transpose(list(nulls.values()))
-            pvalues, least = next(least_pvalues(*(signs * each for each in ranked)))
             directions = {name: _angles(vectors[row]) for name, vectors in dipoles.items()}
             if spot := measurement.cold_spot(sky):
                 directions["cold_spot"] = _angles(spot[1])
@@ -78,8 +161,7 @@ class NullTest:
                 float(counted_pvalues(pvalues.min(), least, "low")),
                 dipoles["asymmetry"][row] / values["asymmetry"],
                 skies.footprint.sky_fraction,
-                (*maps[row].notes, *notes),
-                doubts=maps[row].doubts,
+                notes=(),
                 null=nulls,
                 directions=directions,
                 spot_arcmin=spot[0] if spot else None,
@@ -87,9 +169,11 @@ class NullTest:
                 local_variance=measurement.local_variance(sky),
             )
 
-    def _simulate(self) -> tuple[Table, Table, list[Modes]]:
+    def _simulate(
+        self, measurement: Measurement, own: Callable[[slice], Modes] | None
+    ) -> tuple[Table, Table, list[Modes]]:
         """The statistics of whole skies and of the null skies, and what filling got wrong in some."""
-        measurement, skies, own = self.measurement, self.measurement.skies, self.own
+        skies = measurement.skies
 
         def batch(rows: slice) -> tuple[Table, Table, Modes]:
             whole, masked = skies.simulate(rows, self.seed)
@@ -100,25 +184,79 @@ class NullTest:
                 filled = skies.fill(masked)
             return measurement.of_whole(whole), measurement.of_filled(filled, masked), errors
 
-        batches = in_batches(batch, self.simulations, self.workers, "Null skies", BATCH)
-        isotropic, null, errors = zip(*batches, strict=True)
+        isotropic, null, errors = zip(
+            *in_batches(batch, self.simulations, self.workers, "Null skies", BATCH), strict=True
+        )
         return joined(isotropic), joined(null), [each for each in errors if len(each)]
 
-    def _realisations(self, filled: Modes, errors: list[Modes]) -> Table:
-        tables = in_threads(lambda error: self.measurement.of_whole(filled + error), errors, self.workers)
-        return joined(list(tables))
+    def _realisations(self, measurement: Measurement, filled: Modes, errors: list[Modes]) -> Table:
+        return joined(
+            list(in_threads(lambda error: measurement.of_whole(filled + error), errors, self.workers))
+        )
 
-    def _correlations(self, observed: Array, null: Array) -> Iterator[Curve]:
-        quantiles = np.quantile(null, LEVELS, axis=0)
-        for row in observed:
-            pvalues = [counted_pvalues(*pair, "low") for pair in zip(row, null.T, strict=True)]
-            yield Curve(self.measurement.angles, row.astype(float), quantiles, np.array(pvalues))
+    def _notes(self, sky: ObservedSky) -> list[str]:
+        source = "the spectrum given" if self.spectrum_given else "the Planck 2018 spectrum"
+        null = (
+            f"the null skies are the {self.simulations:,} maps given, with the map's gaps"
+            if self.own_maps
+            else f"the isotropic skies have {source} and the map's beam, pixels and gaps"
+        )
+        fitted = "For the large angles, the template {} was fitted freely, to the map and to each sky."
+        templates = named_for_chains(sky.templates)
+        return [
+            f"For the large angles, {null}.",
+            *(fitted.format(each.name) if each.variance else each.note for each in templates),
+        ]
 
-    def _scan(self, observed: Array, null: Array, sign: int) -> Iterator[tuple[Curve, Array]]:
-        """Each map's curve against lmax, and the least p-value that each null sky has along its own."""
-        points, quantiles = np.array(self.measurement.choices.scan), np.quantile(null, LEVELS, axis=0)
-        for row, (pvalues, least) in zip(observed, least_pvalues(sign * observed, sign * null), strict=True):
-            yield Curve(points, row.astype(float), quantiles, pvalues), least
+
+def _curves(
+    name: str, observed: Table, null: Table, points: Array, tail: str
+) -> Iterator[tuple[Curve, Array]]:
+    """Each map's curve, and the least p-value that each null sky has along its own."""
+    quantiles = np.quantile(null[name], LEVELS, axis=0)
+    ranks = least_pvalues(SIGNS[tail] * observed[name], SIGNS[tail] * null[name])
+    for row, (pvalues, least) in zip(observed[name], ranks, strict=True):
+        yield Curve(points, row.astype(float), quantiles, pvalues), least
+
+
+def _alike(skies: Mapping[str, ObservedSky]) -> list[list[str]]:
+    """The names of the skies that can share their null skies and their checks."""
+
+    def treatment(sky: ObservedSky) -> list[object]:
+        return [sky.check, *((each.name, each.amplitude, each.variance) for each in sky.templates)]
+
+    groups: dict[str, list[str]] = {}
+    for name, sky in skies.items():
+        like = (
+            first
+            for first in groups
+            if sky.sees_like(skies[first]) and treatment(sky) == treatment(skies[first])
+        )
+        groups.setdefault(next(like, name), []).append(name)
+    return list(groups.values())
+
+
+def _masked_harmonics(skies: list[ObservedSky], lmax: int, workers: int) -> tuple[Footprint, Modes, Modes]:
+    """The Galactic footprint, and A M̃ y of the templates that are still to be fitted and of each sky."""
+    sky, templates = skies[0], skies[0].templates
+    # Power beyond this changes the mean and spread of the null statistics by under 0.5%.
+    reach = min(3 * max(lmax, USUAL_LMAX) // 2, 4 * sky.nside)
+    plain = sky.derived("no templates", lambda: replace(sky, templates=())) if templates else sky
+    footprint = plain.footprint(reach, frame="galactic", workers=workers)
+    foregrounds = footprint.analyse(np.reshape(sky.template_maps, (-1, sky.observed.size)), lmax, workers)
+    free = np.array([template.variance > 0 for template in templates], bool)
+    known = np.array([template.amplitude for template in templates])[~free] @ foregrounds[~free]
+    return (
+        footprint,
+        foregrounds[free],
+        np.vstack([each.harmonics(footprint, lmax, workers) for each in skies]) - known,
+    )
+
+
+def _coarse_mask(sky: ObservedSky, lmax: int) -> Array:
+    """The Galactic pixels that are at least 90% observed, at the least nside that resolves `lmax`."""
+    nside = 1 << ((lmax + 1) // 2 - 1).bit_length()
+    return resample(sky.observed.astype(np.float32), sky.frame, nside, "galactic") >= 0.9
 
 
 def _angles(vector: Array) -> Array:

@@ -68,15 +68,15 @@ class LargeAngleTreatment:
     sky_fraction: float
     notes: tuple[str, ...]
     doubts: tuple[str, ...] = ()
+    observed: dict[str, float] = field(default_factory=dict)
     null: dict[str, Array] = field(default_factory=dict, repr=False)
     directions: dict[str, Array] = field(default_factory=dict)
     spot_arcmin: float | None = None
     curves: dict[str, Curve] = field(default_factory=dict, repr=False)
     local_variance: Array | None = field(default=None, repr=False)
 
-    @property
-    def observed(self) -> dict[str, float]:
-        return {name: each.at_mean for name, each in self.statistics.items()}
+    def __post_init__(self) -> None:
+        self.observed.update({name: each.at_mean for name, each in self.statistics.items()})
 
 
 @dataclass(frozen=True, eq=False)

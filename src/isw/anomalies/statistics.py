@@ -30,8 +30,8 @@ LARGE_ANGLES = {
     "northern_variance": ("Northern σ² (µK²)", "low"),
     "cold_spot": ("Cold spot (rms)", "low"),
     "modulation": ("Modulation to l = {modulation_lmax}", "high"),
-    "parity_scan": ("Least p of R over lmax", "low"),
-    "modulation_scan": ("Least p of modulation over lmax", "low"),
+    "parity_scan": ("Parity scan (least p)", "low"),
+    "modulation_scan": ("Modulation scan (least p)", "low"),
 }
 ALIGNMENTS = {
     "axes": ("d", "high"),

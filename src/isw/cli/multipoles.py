@@ -102,9 +102,9 @@ def command(
     **settings: Any,
 ) -> None:
     """Find the lowest multipoles of a masked CMB map, and test their power and alignments."""
+    from isw._base.getdist import getdist_paths
     from isw._base.streams import root_seed
     from isw.anomalies.analysis import multipole_analysis
-    from isw.multipoles.chain import getdist_paths
     from isw.sky.templates import Template
 
     if priors and len(priors) != len(template.maps) and (len(priors) > 1 or not template.maps):

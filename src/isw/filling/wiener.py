@@ -41,6 +41,14 @@ def signal_and_prior(power: Spectrum, white: float) -> tuple[Spectrum, Modes]:
     return signal, per_mode(np.r_[0, 0, 1 / signal[2:]])
 
 
+def dense_inverse(operator: MaskedOperator, prior: Modes, workers: int) -> Array:
+    """(G + N / D)⁻¹ as a matrix, up to the operator's band limit."""
+    block = operator.apply(np.eye(mode_count(operator.lmax)), workers=workers)
+    if np.linalg.eigvalsh(block[:4, :4])[0] < 1e-9 * block[0, 0]:
+        raise InputError("the observed pixels are too few or too close to fix a monopole and a dipole")
+    return np.linalg.inv(block + np.diag(prior[: len(block)]))
+
+
 @dataclass(frozen=True, eq=False)
 class WienerSolver:
     """Conjugate gradients, preconditioned by the exact inverse at low multipoles and the diagonal above.
@@ -81,10 +89,7 @@ class WienerSolver:
         cost = USUAL_SKIES * seconds + 7e-11 * sizes**3
         low = 2 + int(np.argmin(cost[2 : MOST_DENSE_LMAX + 1]))
 
-        block = operator.truncated(low).apply(np.eye(mode_count(low)), workers=workers)
-        if np.linalg.eigvalsh(block[:4, :4])[0] < 1e-9 * block[0, 0]:
-            raise InputError("the observed pixels are too few or too close to fix a monopole and a dipole")
-        dense = np.linalg.inv(block + np.diag(prior[: len(block)]))
+        dense = dense_inverse(operator.truncated(low), prior, workers)
         prior, dense, diagonal = (each.astype(dtype) for each in (prior, dense, 1 / (prior + sky_fraction)))
         return cls(operator, prior, dense, diagonal, float(tolerance[low]), float(seconds[low]))
 

@@ -9,8 +9,7 @@ from typing import ClassVar
 import ducc0
 import numpy as np
 
-from isw._base.errors import InputError
-from isw._base.files import Kind, as_path, atomic_output, check_outputs
+from isw._base.getdist import write_getdist
 from isw._base.progress import task
 from isw._base.results import Result
 from isw._base.streams import stream
@@ -93,28 +92,18 @@ class Chain(Result):
 
     def save_getdist(self, root: FilePath) -> None:
         """Write ROOT.txt, ROOT.paramnames and ROOT.ranges, which ``getdist.loadMCSamples(root)`` reads."""
-        paths = getdist_paths(root)
-        check_outputs((path, Kind.TEXT) for path in paths)
         moved = np.flatnonzero(np.r_[True, (self.parameters[1:] != self.parameters[:-1]).any(axis=1)])
         weights = np.diff(moved, append=len(self.parameters))
         precision = np.linalg.inv(self.scale)
-        with (
-            atomic_output(paths[0]) as table,
-            atomic_output(paths[1]) as names,
-            atomic_output(paths[2]) as ranges,
-        ):
-            with table.open("w") as file:
-                for rows in slices(len(moved), 8192):
-                    states = self.parameters[moved[rows]]
-                    offsets = states - self.location
-                    energy = np.einsum("ij,ij->i", offsets @ precision, offsets) / 2
-                    np.savetxt(file, np.column_stack([weights[rows], energy, states]), fmt="%.10g")
-            names.write_text("".join(f"{name}\n" for name in self.names), encoding="utf-8")
-            lines = (
-                f"{name} {' '.join('N' if limit is None else f'{limit:.10g}' for limit in pair)}\n"
-                for name, pair in self.limits.items()
-            )
-            ranges.write_text("".join(lines), encoding="utf-8")
+
+        def block(rows: slice) -> Array:
+            states = self.parameters[moved[rows]]
+            offsets = states - self.location
+            energy = np.einsum("ij,ij->i", offsets @ precision, offsets) / 2
+            return np.column_stack([weights[rows], energy, states])
+
+        limits = {name: np.array(pair, float) for name, pair in self.limits.items()}
+        write_getdist(root, map(block, slices(len(moved), 8192)), limits)
 
     @cached_property
     def _diagnostics(self) -> Array:
@@ -122,15 +111,6 @@ class Chain(Result):
         return np.transpose(
             [diagnose(column[:whole].reshape(-1, self.length)) for column in self.parameters.T]
         )
-
-
-def getdist_paths(root: FilePath) -> list[str]:
-    table, names, ranges = (f"{as_path(root)}.{suffix}" for suffix in ("txt", "paramnames", "ranges"))
-    if as_path(table).is_file() and not as_path(names).exists():
-        raise InputError(
-            f"{table} is not part of an earlier chain, and would be replaced; choose another root"
-        )
-    return [table, names, ranges]
 
 
 def diagnose(chains: Array) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from isw.anomalies.results import Anomalies, LargeAngles, LargeAngleTreatment, T
 from isw.multipoles.chain import Chain
 from isw.multipoles.posterior import Posterior
 from isw.report.plots import sphere, style
-from isw.report.plots.large_angles import observed_over_null
+from isw.report.plots.large_angles import LOGARITHMIC, observed_over_null
 from isw.sky.frames import frame_rotation, unit_vectors
 from isw.sky.kinetic import DIPOLE_DIRECTION
 
@@ -79,6 +79,8 @@ def posteriors(
             panel.set_xlim(panel.dataLim.x0 - 0.05 * (reach - left), reach)
         panel.set(ylim=(0, 1.05), yticks=[])
         panel.locator_params("x", nbins=4)
+        if isinstance(result, LargeAngles) and key in LOGARITHMIC and panel.dataLim.x0 > 0:
+            panel.set(xscale="log", xlim=(0.8 * panel.dataLim.x0, None))
     style.label_rows(axes, "Density / peak")
     style.legend_below(figure, axes, ax)
     return figure
