@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import isw
-from isw._base.results import UNSAVED, Result
+from isw._base.results import UNSAVED, Result, stored_as
 from isw._base.types import Array
 
 
@@ -53,3 +53,20 @@ def test_other_files_are_refused(tmp_path, text, message):
     (tmp_path / "file.json").write_text(text)
     with pytest.raises(isw.InputError, match=message):
         Whole.load(tmp_path / "file.json")
+
+
+@dataclass(frozen=True, eq=False)
+class Later(Result):
+    kind = "whole"
+    draws: Array = field(metadata=stored_as("samples"))
+    limits: tuple[str, float] = ("none", np.inf)
+
+
+def test_a_renamed_field_and_numbers_that_are_not_finite_survive(tmp_path):
+    WHOLE.save(tmp_path / "whole.json")
+    np.testing.assert_array_equal(Later.load(tmp_path / "whole.json").draws, WHOLE.samples)
+    odd = Later(np.array([[0.1, np.nan], [np.inf, -np.inf]]))
+    odd.save(tmp_path / "whole.json")
+    loaded = Later.load(tmp_path / "whole.json")
+    np.testing.assert_array_equal(loaded.draws, odd.draws, strict=True)
+    assert loaded.limits == ("none", np.inf) and loaded == odd

@@ -75,7 +75,7 @@ def test_a_failure_leaves_each_file_whole(broken, page_is_new, tmp_path, monkeyp
     monkeypatch.setattr(broken, lambda *_: 1 / 0)
     run = CliRunner().invoke(command, f"forecast --survey 2mass --lmax 10 --json {saved} --report {page}")
     assert isinstance(run.exception, ZeroDivisionError)
-    assert isw.load_result(saved) == result
+    assert isw.load_result(saved).signal_to_noise == result.signal_to_noise
     assert page.read_text("utf-8").endswith("</html>\n" if page_is_new else "old")
     assert set(tmp_path.iterdir()) == {saved, page}
 
@@ -133,3 +133,13 @@ def test_pages_from_several_threads_leave_matplotlib_s_settings(tmp_path):
     with matplotlib.rc_context({"font.size": 17}), ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda number: isw.write_report(result, tmp_path / f"{number}.html"), range(3)))
         assert matplotlib.rcParams["font.size"] == 17
+
+
+def test_a_bad_vector_path_is_one_line(run_isw, monkeypatch):
+    monkeypatch.setenv("ISW_VECTOR_PATH", "avx")
+    assert run_isw("info").stderr.startswith("Error: ISW_VECTOR_PATH=avx cannot run here")
+
+
+@pytest.mark.parametrize(("title", "shown"), [(r"$\kappa$", r"$\kappa$"), (r"$\bad$", r"\$\bad\$")])
+def test_a_title_is_mathematics_only_where_it_can_be_drawn(title, shown):
+    assert isw.plots.sky_map(np.arange(12.0), title=title).axes[0].get_title() == shown

@@ -1,8 +1,9 @@
-"""Results are frozen dataclasses that mirror themselves in JSON."""
+"""Results are frozen dataclasses that mirror themselves in JSON. The folder `schemas` has each format."""
 
 import dataclasses
 import importlib
 import json
+import math
 import types
 import typing
 from collections.abc import Iterable
@@ -18,6 +19,13 @@ from isw._base.version import VERSION
 FORMAT_VERSION = 1
 UNSAVED = {"saved": False}
 """Metadata for a field that JSON leaves out. Such a field needs a default."""
+NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+"""JSON has no such numbers, so they are stored as these words."""
+
+
+def stored_as(name: str) -> dict[str, str]:
+    """Metadata for a field that has been renamed since a release stored it under this name."""
+    return {"stored_as": name}
 
 
 class Result:
@@ -65,12 +73,18 @@ def read_result(path: FilePath, kinds: Iterable[type[Result]]) -> Any:
 def plain(value: Any) -> Any:
     """`value` in the types that JSON has."""
     if dataclasses.is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in _saved_fields(value)}
+        return {key: plain(getattr(value, field.name)) for key, field in saved_fields(value).items()}
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, np.ndarray | np.generic):
+        return (
+            plain(value.tolist())
+            if value.dtype.kind == "f" and not np.isfinite(value).all()
+            else value.tolist()
+        )
+    return NOT_FINITE[str(value)] if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def restored(hint: Any, value: Any) -> Any:
@@ -79,18 +93,38 @@ def restored(hint: Any, value: Any) -> Any:
     if value is None:
         return None
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        hints = typing.get_type_hints(hint)
-        names = [field.name for field in _saved_fields(hint) if field.name in value]
-        return hint(**{name: restored(hints[name], value[name]) for name in names})
+        hints, fields = typing.get_type_hints(hint), saved_fields(hint)
+        return hint(
+            **{
+                each.name: restored(hints[each.name], value[key])
+                for key, each in fields.items()
+                if key in value
+            }
+        )
     if origin in (types.UnionType, typing.Union):
         options = [option for option in arguments if option is not type(None)]
         return restored(options[0], value) if len(options) == 1 else value
     if origin is dict:
         return {arguments[0](key): restored(arguments[1], item) for key, item in value.items()}
+    if origin is tuple and ... not in arguments:
+        return tuple(restored(part, item) for part, item in zip(arguments, value, strict=True))
     if origin in (list, tuple):
         return origin(restored(arguments[0], item) for item in value)
-    return np.array(value) if getattr(origin or hint, "__name__", "") in ("ndarray", "NDArray") else value
+    if is_array(hint):
+        array = np.array(value)
+        has_words = array.dtype.kind == "U" and np.isin(array, list(NOT_FINITE.values())).any()
+        return np.array(value, float) if has_words else array
+    return float(value) if hint is float and isinstance(value, str) else value
 
 
-def _saved_fields(result: Any) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(result) if field.metadata.get("saved", True)]
+def is_array(hint: Any) -> bool:
+    return getattr(typing.get_origin(hint) or hint, "__name__", "") in ("ndarray", "NDArray")
+
+
+def saved_fields(record: Any) -> dict[str, dataclasses.Field[Any]]:
+    """A dataclass's fields, by the names that they have in files."""
+    return {
+        field.metadata.get("stored_as", field.name): field
+        for field in dataclasses.fields(record)
+        if field.metadata.get("saved", True)
+    }

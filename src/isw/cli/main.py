@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import click
 
-from isw._base.errors import IswError, printable
+from isw._base.errors import InputError, IswError, printable
 from isw._base.progress import shown_by
 from isw._base.version import VERSION
 from isw.cli.console import progress_bar, warning_line
@@ -54,12 +54,20 @@ for name in COMMANDS:
     isw.add_command(importlib.import_module(f"isw.cli.{name}").command, name)
 
 
+def _choose_vector_path() -> None:
+    try:
+        importlib.import_module("isw._core.cpu")
+    except ValueError as error:  # ISW_VECTOR_PATH names one that cannot run here.
+        raise InputError(str(error)) from error
+
+
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Reports hold λ and µ, which an ASCII locale or a Windows code page cannot encode.
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = warning_line
     try:
+        _choose_vector_path()
         with shown_by(progress_bar):
             isw(prog_name="isw")
     except (IswError, OSError, MemoryError) as error:

@@ -29,7 +29,7 @@ class Band:
 
 def bands_of(ranges: Sequence[tuple[int, int | None]], nside: int) -> list[Band]:
     """`nside` is that of the coarsest map."""
-    if not len(ranges) or np.array(ranges, dtype=object).shape[1:] != (2,):
+    if np.array(ranges, dtype=object).shape[1:] != (2,) or not len(ranges):
         raise InputError(f"ranges={ranges!r} is not a list of pairs; use for example [(2, 50), (3, 100)]")
     bands = []
     for lmin, lmax in ranges:

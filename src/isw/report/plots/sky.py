@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.cbook import is_math_text
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
+from matplotlib.mathtext import MathTextParser
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes
@@ -49,9 +51,19 @@ def sky_map(
     if field.values.ndim > 1:
         raise InputError(f"sky has shape {field.values.shape}; give one map, not a stack")
     figure, (panel,) = style.panels(1, height=4.2, ax=ax)
-    image = _draw(panel, _image(field.values, field.observed), field.frame, title, limits)
-    _colour_bar(image, [panel], style.literal(field.unit or "") if unit is None else unit)
+    image = _draw(panel, _image(field.values, field.observed), field.frame, _drawable(title), limits)
+    _colour_bar(image, [panel], style.literal(field.unit or "") if unit is None else _drawable(unit))
     return figure
+
+
+def _drawable(label: str) -> str:
+    """A label keeps its mathematics, unless matplotlib would fail on it when the figure is drawn."""
+    try:
+        if is_math_text(label):
+            MathTextParser("path").parse(label)
+    except ValueError:
+        return style.literal(label, len(label))
+    return label
 
 
 def inpainted_maps(result: Detection) -> Figure:
