@@ -37,9 +37,9 @@ SANITIZE = os.environ.get("ISW_SANITIZE") == "1"
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1"] if SANITIZE else []
 AVX2 = ["-mavx2", "-mfma"]
 AVX512 = [*AVX2, "-Wno-psabi"] if EMULATE else [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
-PATHS = {"baseline": (16, [])}
-if "x86_64" in (os.environ.get("ARCHFLAGS") or sysconfig.get_platform()):
-    PATHS |= {"avx2": (32, AVX2), "avx512": (64, AVX512)}
+# A free-threaded Python has no stable ABI, so its extensions serve that one version.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+ABI_MACROS = [("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else []
 KERNEL_FLAGS = [
     "-O1" if SANITIZE else "-O3",
     "-g0",
@@ -53,8 +53,26 @@ KERNEL_FLAGS = [
 
 
 class BuildKernels(build_ext):
+    def vector_paths(self):
+        """The bytes in a vector and the flags, for each path that paths.h wants on the compiler's targets."""
+        (probe,) = self.compiler.compile(
+            [str(KERNELS / "paths.c")], output_dir=self.build_temp, extra_postargs=["-fno-lto"]
+        )
+        answers = Path(probe).read_bytes()
+        paths = {"baseline": (16, [])}
+        if b"wide paths: 1" in answers:
+            # A universal build on macOS compiles for Arm in the same command.
+            only = ["-Xarch_x86_64"] if b"wide paths: 0" in answers else []
+            for name, vector_bytes, flags in [("avx2", 32, AVX2), ("avx512", 64, AVX512)]:
+                paths[name] = vector_bytes, [word for flag in flags for word in (*only, flag)]
+        return paths
+
+    def build_extensions(self):
+        self.paths = self.vector_paths()
+        super().build_extensions()
+
     def compile_kernel(self, family, path, bits):
-        vector_bytes, flags = PATHS[path]
+        vector_bytes, flags = self.paths[path]
         macros = {"ISW_PATH": path, "ISW_VECTOR_BYTES": str(vector_bytes), "ISW_REAL_BITS": str(bits)}
         return self.compiler.compile(
             [str(KERNELS / f"{family}.c")],
@@ -65,7 +83,7 @@ class BuildKernels(build_ext):
 
     def build_extension(self, extension):
         family = extension.name.rpartition(".")[2]
-        variants = [(family, path, bits) for path in PATHS for bits in PRECISIONS[family]]
+        variants = [(family, path, bits) for path in self.paths for bits in PRECISIONS[family]]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             extension.extra_objects = list(pool.map(lambda variant: self.compile_kernel(*variant), variants))
         super().build_extension(extension)
@@ -77,9 +95,9 @@ extensions = [
         [str(CORE / f"{family}.pyx")],
         depends=sorted(map(str, KERNELS.iterdir())),
         include_dirs=[str(KERNELS)],
-        define_macros=[("Py_LIMITED_API", "0x030B0000"), ("ISW_EMULATE_AVX512", str(int(EMULATE)))],
+        define_macros=[*ABI_MACROS, ("ISW_EMULATE_AVX512", str(int(EMULATE)))],
         extra_compile_args=["-O0" if SANITIZE else "-O2", "-g0", *SANITIZERS],
-        py_limited_api=True,
+        py_limited_api=STABLE_ABI,
     )
     for family in PRECISIONS
 ]
@@ -92,5 +110,8 @@ directives = {
 setup(
     ext_modules=cythonize(extensions, build_dir="build/cython", compiler_directives=directives),
     cmdclass={"build_ext": BuildKernels},
-    options={"build_ext": {"parallel": os.cpu_count()}, "bdist_wheel": {"py_limited_api": "cp311"}},
+    options={
+        "build_ext": {"parallel": os.cpu_count()},
+        "bdist_wheel": {"py_limited_api": STABLE_ABI and "cp311"},
+    },
 )

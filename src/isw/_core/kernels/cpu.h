@@ -1,7 +1,7 @@
 /* The widest vector path that both the processor and the operating system support. */
 #include "paths.h"
 
-#ifdef __x86_64__
+#if ISW_WIDE_PATHS
 #include <cpuid.h>
 
 static int widest_path(void) {

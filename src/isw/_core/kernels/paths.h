@@ -12,7 +12,14 @@ enum { ISW_BASELINE, ISW_AVX2, ISW_AVX512 };
 #define ISW_JOIN(family, path, bits) ISW_JOIN_(family, path, bits)
 #define ISW_TABLE(family) ISW_JOIN(family, ISW_PATH, ISW_REAL_BITS)
 
+/* The one place that decides which paths a target has. setup.py reads it through paths.c. */
 #ifdef __x86_64__
+#define ISW_WIDE_PATHS 1
+#else
+#define ISW_WIDE_PATHS 0
+#endif
+
+#if ISW_WIDE_PATHS
 #define ISW_TABLES(family, bits)                                                                    \
     extern const family##_kernels family##_baseline##bits, family##_avx2##bits, family##_avx512##bits; \
     static inline const family##_kernels *family##_table##bits(int path) {                          \
