@@ -23,24 +23,27 @@ def gaussian_beam(fwhm_arcmin: float, lmax: int) -> Spectrum:
     return np.exp(-0.5 * ell * (ell + 1) * sigma**2)
 
 
-def pixel_window(nside: int, lmax: int) -> Spectrum:
-    """w_l for l = 0…lmax, where w_l² is the mean of P_l(cos γ) over pairs of points within a pixel.
+def pixel_window(nside: int, lmax: int, spin: int = 0) -> Spectrum:
+    """w_l for l = 0…lmax, where w_l² is the mean of d^l_ss(γ) over pairs of points within a pixel.
 
-    P_l is a polynomial in sin²(γ/2), so the moments of that one quantity give every multipole.
-    Above 16 nside, w_l² falls as l⁻³, as the power of any shape with sharp edges does.
+    Spin 0, where that is P_l(cos γ), serves temperature, and spin 2 polarisation. It is a polynomial in
+    sin²(γ/2), so the moments of that one quantity give every multipole. Above 16 nside, w_l² falls as l⁻³,
+    as the power of any shape with sharp edges does.
     """
     ell = np.arange(lmax + 1.0)
     summed = np.minimum(ell, SERIES_REACH * nside)
-    moments = _separation_moments(int(nside))
+    moments = _separation_moments(int(nside), spin)
     square = np.zeros(lmax + 1)
     for k in range(SERIES_TERMS, 0, -1):
-        square = (moments[k] + square) * (k * (k - 1) - summed * (summed + 1)) / (k * nside) ** 2
-    return np.sqrt((1 + square) * ((summed + 0.5) / (ell + 0.5)) ** 3)
+        square = (
+            (moments[k] + square) * ((k + spin) * (k + spin - 1) - summed * (summed + 1)) / (k * nside) ** 2
+        )
+    return np.sqrt((ell >= spin) * (moments[0] + square) * ((summed + 0.5) / (ell + 0.5)) ** 3)
 
 
 @lru_cache(maxsize=32)
-def _separation_moments(nside: int) -> Array:
-    """The mean of (nside sin(γ/2))^2k over pairs of points within a pixel, for k = 0…SERIES_TERMS."""
+def _separation_moments(nside: int, spin: int) -> Array:
+    """The mean of cos(γ/2)^2s (nside sin(γ/2))^2k over pairs of points in a pixel, for k = 0…SERIES_TERMS."""
     # A face is a unit square with pixels on a grid. Up to 16 × 16 of them stand for all, halved by symmetry.
     side = min(nside, 16)
     row, column = np.triu_indices(side)
@@ -59,11 +62,13 @@ def _separation_moments(nside: int) -> Array:
         squares.append(((start - end) ** 2).sum(axis=0).ravel() * nside**2 / 4)
     square = np.concatenate(squares)
     term = np.concatenate([2 * weights.ravel(), weights.ravel()])  # eight polar faces, four equatorial
+    total = term.sum()
+    term *= (1 - square / nside**2) ** spin
     moments = np.empty(SERIES_TERMS + 1)
     for k in range(SERIES_TERMS + 1):
         moments[k] = term.sum()
         term *= square
-    return moments / moments[0]
+    return moments / total
 
 
 def _pairs_in_unit_interval(places: int) -> tuple[Array, Array, Array]:
