@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import isw.healpy as hp
-from isw import InputError
-from tests.healpy.twins import assert_same, make_alm, make_maps
+from tests.healpy.twins import assert_same, make_alm, make_maps, outcome
 
 
 @pytest.mark.parametrize(
@@ -14,7 +13,7 @@ from tests.healpy.twins import assert_same, make_alm, make_maps
     [
         lambda hp, sky: hp.map2alm(sky),
         lambda hp, sky: hp.map2alm([sky, sky, sky]),
-        lambda hp, sky: hp.map2alm(maps=sky, lmax=5.0),
+        lambda hp, sky: hp.map2alm(maps=sky, lmax=5.5),
         lambda hp, sky: hp.smoothing(sky, 0.1),
         lambda hp, sky: hp.ud_grade(sky, 2),
         lambda hp, sky: hp.reorder(sky, r2n=True),
@@ -40,29 +39,45 @@ def test_small_integers_do_not_overflow():
     ones = np.ones(12 * 16**2, np.uint8)
     assert not healpy.ud_grade(ones, 1).any()
     assert_same(hp.ud_grade(ones, 1), np.ones(12, np.uint8))
-    with pytest.raises(InputError, match="does not fit in uint8"):
-        hp.ud_grade(ones, 1, power=-2)
+    with pytest.warns(UserWarning, match="does not fit in uint8"):
+        assert_same(hp.ud_grade(ones, 1, power=-2), healpy.ud_grade(ones, 1, power=-2))
 
 
 @pytest.mark.parametrize(
     "call",
     [
-        lambda: hp.alm2cl(make_alm(9), lmax=5),
-        lambda: hp.alm2cl(make_alm(9)[1:]),
-        lambda: hp.almxfl(make_alm(9)[1:], np.ones(10)),
-        lambda: hp.almxfl(make_alm(9), np.ones(10), mmax=20),
+        lambda hp: hp.alm2cl(make_alm(9), lmax=5),
+        lambda hp: hp.alm2cl(make_alm(9)[1:]),
+        lambda hp: hp.almxfl(make_alm(9)[1:], np.ones(10)),
+        lambda hp: hp.almxfl(make_alm(9), np.ones(10), mmax=20),
     ],
 )
-def test_a_size_that_does_not_fit_is_an_error(call):
-    with pytest.raises(InputError, match="do not fit lmax"):
-        call()
+def test_a_size_that_does_not_fit_gives_healpys_result_with_a_warning(call):
+    with pytest.warns(UserWarning, match="do not fit lmax"):
+        assert_same(call(hp), call(healpy))
 
 
-def test_an_impossible_cross_spectrum_is_an_error_but_a_perfect_one_is_not():
-    cl = np.linspace(1, 2, 9)
-    with pytest.raises(InputError, match="at l=0 the cross-spectra give field 1 a power of 4"):
-        hp.synalm([cl, cl, 2 * cl], new=True)
-    first, second = hp.synalm([cl, 4 * cl, 2 * cl], new=True)
+CL = np.linspace(1, 2, 9)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda hp: hp.synalm([CL, CL, 2 * CL], new=True),
+        lambda hp: hp.synalm([CL, CL, CL, 1.002 * CL, 0.3 * CL, 0.1 * CL], new=True),
+        lambda hp: hp.synfast(healpy.anafast(make_maps(16, 3)), 32),
+    ],
+)
+def test_an_impossible_cross_spectrum_gives_healpys_sky_with_a_warning(call):
+    ours, theirs = (outcome(module, call, []) for module in (hp, healpy))
+    assert "cls is not a covariance" in ours.pop("warnings")[0]
+    for aspect in ours:
+        assert_same(ours[aspect], theirs[aspect], aspect)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_perfect_correlation_is_possible():
+    first, second = hp.synalm([CL, 4 * CL, 2 * CL], new=True)
     np.testing.assert_allclose(second, 2 * first, atol=1e-6)
 
 

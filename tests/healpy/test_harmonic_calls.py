@@ -5,17 +5,28 @@ import numpy as np
 import pytest
 from astropy.config import set_temp_cache
 from astropy.io import fits
-from astropy.utils.data import import_file_to_cache
+from astropy.utils.data import conf, import_file_to_cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isw.healpy as hp
-from isw.healpy import _analysis
-from tests.healpy.twins import FLOATS, HOLES, NSIDES, assert_twins, make_alm, make_maps
+from tests.healpy.twins import (
+    FLOATS,
+    HOLES,
+    LABELS,
+    NSIDES,
+    assert_same,
+    assert_twins,
+    fallbacks,
+    labelled,
+    make_alm,
+    make_maps,
+)
 
 many = settings(max_examples=80)
 COMPLEX = st.sampled_from(["c16", "c8", ">c16"])
 STACKS = st.sampled_from([(None, True), (None, False), (3, True), (3, False), (2, False)])
+METADATA = st.sampled_from([None, "metadata"])
 WIDTHS = st.sampled_from([{}, {"fwhm": 0.2}, {"fwhm": 0.5, "sigma": 0.05}])
 
 
@@ -33,7 +44,7 @@ def analyses(draw):
     if draw(st.booleans()):
         options["lmax"], options["mmax"] = draw(band_limits(4 * nside))
     options["use_weights"] = nside in (2, 4, 8, 16) and draw(st.booleans())
-    maps = partial(make_maps, nside, count, draw(FLOATS), draw(st.booleans()), draw(HOLES))
+    maps = partial(make_maps, nside, count, draw(FLOATS), draw(st.booleans()), draw(HOLES), draw(LABELS))
     return (lambda seed=0: list(maps(seed=seed))) if count and draw(st.booleans()) else maps, options
 
 
@@ -81,13 +92,14 @@ def test_maps_of_other_types(dtype):
 
 
 @pytest.mark.parametrize("row", [0, 1])
-def test_one_nan_near_the_pole_spoils_every_order(row):
+@pytest.mark.parametrize("pol", [True, False])
+def test_one_nan_near_the_pole_spoils_every_order(row, pol):
     def maps():
         values = make_maps(16, 3)
         values[row, 0] = np.nan
         return values
 
-    assert_twins(lambda hp, maps: hp.map2alm(maps), maps)
+    assert_twins(lambda hp, maps: hp.map2alm(maps, pol=pol), maps)
 
 
 @pytest.mark.parametrize("nside", [3, 4, 6, 64])
@@ -132,11 +144,19 @@ def test_alm2cl(limits, count, strided, cross, lmax_out):
 
 
 @many
-@given(band_limits(40), COMPLEX, st.booleans(), st.integers(0, 50), st.sampled_from([1, 0.5j]), st.booleans())
-def test_almxfl(limits, dtype, strided, length, factor, inplace):
+@given(
+    band_limits(40),
+    COMPLEX,
+    st.booleans(),
+    st.integers(0, 50),
+    st.sampled_from([1, 0.5j]),
+    st.booleans(),
+    METADATA,
+)
+def test_almxfl(limits, dtype, strided, length, factor, inplace, label):
     assert_twins(
         lambda hp, alm, window: hp.almxfl(alm, window, limits[1], inplace),
-        partial(make_alm, *limits, None, dtype, strided),
+        partial(make_alm, *limits, None, dtype, strided, label),
         lambda: factor * np.arange(length),
     )
 
@@ -149,9 +169,10 @@ def test_almxfl(limits, dtype, strided, length, factor, inplace):
     WIDTHS | st.just({"beam_window": [3, 2, 1]}),
     st.booleans(),
     st.booleans(),
+    METADATA,
 )
-def test_smoothalm(limits, stack, dtype, beam, inplace, listed):
-    alm = partial(make_alm, *limits, stack[0], "c16" if inplace else dtype)
+def test_smoothalm(limits, stack, dtype, beam, inplace, listed, label):
+    alm = partial(make_alm, *limits, stack[0], "c16" if inplace else dtype, label=label)
     assert_twins(
         lambda hp, alm: hp.smoothalm(alm, pol=stack[1], mmax=limits[1], inplace=inplace, **beam),
         (lambda: list(alm())) if listed and stack[0] else alm,
@@ -205,7 +226,7 @@ ROTATORS = [
 @pytest.mark.parametrize("rotator", ROTATORS)
 @pytest.mark.parametrize("count", [None, 3])
 def test_rotator(rotator, count):
-    alm = partial(make_alm, 20, None, count)
+    alm = partial(make_alm, 20, None, count, label="metadata")
     assert isinstance(rotator(hp), hp.Rotator)
     assert_twins(lambda hp, alm: rotator(hp).rotate_alm(alm), alm)
     assert_twins(lambda hp, alm: rotator(hp).rotate_alm(alm, inplace=True), alm)
@@ -223,7 +244,9 @@ def test_pixel_window_is_healpys(count, pol, monkeypatch):
         assert_twins(
             lambda hp, alm, options=options: hp.alm2map(alm, 4, **options), alm, fast=not (inplace and count)
         )
-    assert_twins(lambda hp: hp.synfast(SPECTRA["six by row"][0], 4, alm=True, pixwin=True))
+    spectra = SPECTRA["six by row"][0].tolist() if count else TT
+    for fwhm in (0, 0.1):
+        assert_twins(lambda hp, fwhm=fwhm: hp.synfast(spectra, 4, alm=True, pixwin=True, fwhm=fwhm, pol=pol))
 
 
 @pytest.fixture
@@ -238,27 +261,93 @@ def weights_file(tmp_path):
 
 
 @pytest.mark.parametrize("count", [None, 3])
-def test_pixel_weights_from_a_folder(count, weights_file, monkeypatch):
-    monkeypatch.delattr(_analysis, "_healpy_map2alm")
+def test_pixel_weights_from_a_folder(count, weights_file):
     maps, folder = partial(make_maps, 32, count, "f4", holes="unseen"), str(weights_file.parents[1])
     assert_twins(lambda hp, maps: hp.map2alm(maps, use_pixel_weights=True, datapath=folder, gal_cut=9), maps)
     assert_twins(lambda hp, maps: hp.smoothing(maps, 0.1, use_pixel_weights=True, datapath=folder), maps)
     assert_twins(lambda hp, maps: hp.Rotator(coord="GC").rotate_map_alms(maps, datapath=folder), maps)
 
 
-def test_pixel_weights_from_astropys_cache(weights_file, tmp_path, monkeypatch):
-    monkeypatch.delattr(_analysis, "_healpy_map2alm")
+def test_pixel_weights_from_astropys_cache(weights_file, tmp_path):
     with set_temp_cache(tmp_path):
         import_file_to_cache(f"{healpy.sphtfunc.DATAURL}full_weights/{weights_file.name}", weights_file)
         assert_twins(lambda hp, maps: hp.anafast(maps, use_pixel_weights=True), partial(make_maps, 32))
 
 
-def test_missing_pixel_weights_are_left_for_healpy_to_fetch(tmp_path, monkeypatch):
-    asked = []
-    monkeypatch.setattr(_analysis, "_healpy_map2alm", lambda *args, **options: asked.append(options) or [1j])
-    with set_temp_cache(tmp_path):
-        assert hp.map2alm(make_maps(32), use_pixel_weights=True, iter=2) == [1j]
-    assert (asked[0]["use_pixel_weights"], asked[0]["iter"]) == (True, 2)
+@pytest.fixture
+def offline(tmp_path):
+    with set_temp_cache(tmp_path), conf.set_temp("allow_internet", False):
+        yield
+
+
+def test_without_pixel_weights_the_analysis_iterates(offline, caplog):
+    sky = make_maps(32)
+    assert_same(hp.map2alm(sky, use_pixel_weights=True, iter=2), healpy.map2alm(sky, iter=2))
+    assert "Could not download pixel weights" in caplog.text
+
+
+@pytest.mark.parametrize("nside", [2, 16, 64, 512])
+def test_the_computed_pixel_window_is_healpixs(nside, offline, data):
+    table = fits.getdata(data.parent / f"survey-data/windows/pixel_window_n{nside:04d}.fits")
+    with pytest.warns(UserWarning, match="isw computed it") as caught:
+        windows, alone = hp.pixwin(nside, pol=True, lmax=9 * nside), hp.pixwin(nside)
+    assert caught[0].filename == __file__
+    np.testing.assert_allclose(windows, [table.field(0), table.field(1)], rtol=5e-4)
+    np.testing.assert_array_equal(alone, windows[0][: 3 * nside])
+
+
+def test_synthesis_offline_uses_the_computed_window(offline):
+    alm = make_alm(11, count=3)
+    with pytest.raises(OSError, match="allow_internet"):
+        healpy.alm2map(alm, 4, pixwin=True)
+    with pytest.warns(UserWarning, match="isw computed it"):
+        maps, (scalar, spin) = hp.alm2map(alm, 4, pixwin=True), hp.pixwin(4, pol=True)
+    assert_same(maps, healpy.alm2map(list(map(healpy.almxfl, alm, [scalar, spin, spin])), 4))
+    assert_twins(lambda hp: hp.pixwin(4, datapath="absent"), fast=None)
+
+
+def test_whole_valued_floats_count_where_healpy_allows_them():
+    assert_twins(lambda hp, sky: hp.map2alm(sky, 2.5 * 4, np.float64(6), iter=1.0), partial(make_maps, 4))
+    assert_twins(lambda hp, maps: hp.map2alm_spin(maps, 2.0, 5.0), partial(make_maps, 4, 2))
+    assert_twins(lambda hp, alm: hp.Rotator(coord="GC").rotate_alm(alm, lmax=5.0), partial(make_alm, 5))
+
+
+def test_a_long_stack_of_scalars():
+    assert_twins(lambda hp, maps: hp.smoothing(maps, 0.2, pol=False), partial(make_maps, 4, 19))
+
+
+@many
+@given(NSIDES, band_limits(50), COMPLEX, st.booleans())
+def test_alm2map_der1(nside, limits, dtype, strided):
+    limits = limits[0], max(limits[1], 1)  # healpy aborts on mmax = 0
+    assert_twins(
+        lambda hp, alm: hp.alm2map_der1(alm, nside, *limits), partial(make_alm, *limits, None, dtype, strided)
+    )
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from([4, 11, 32]),
+    st.sampled_from([1, 2, 2.5]),
+    STACKS,
+    st.sampled_from([0, 1e-7, 1e-3, 1]),
+    st.sampled_from([{}, {"tol": 1e-7, "maxiter": 10}, {"maxiter": 2}, {"maxiter": 0}]),
+    st.sampled_from(["f8", ">f4"]),
+    LABELS,
+)
+def test_map2alm_lsq(nside, reach, stack, noise, options, dtype, label):
+    (count, pol), lmax = stack, int(reach * nside)
+    maps = healpy.alm2map(make_alm(lmax, count=count), nside, pol=pol) + noise * lmax * make_maps(
+        nside, count
+    )
+    maps = labelled(maps.astype(dtype), label)
+    with fallbacks() as left_to_healpy:
+        ours, theirs = (module.map2alm_lsq(maps, lmax, lmax, pol, **options) for module in (hp, healpy))
+    assert_same(ours[::2], theirs[::2])
+    # The misfit is a share of the map, so rounding limits it absolutely.
+    assert ours[1] == pytest.approx(theirs[1], rel=1e-10 if dtype == "f8" else 1e-5, abs=1e-12)
+    assert type(ours[1]) is type(theirs[1])
+    assert not left_to_healpy
 
 
 def test_verbose_still_warns():
@@ -272,7 +361,11 @@ def test_verbose_still_warns():
         lambda hp: hp.map2alm(np.ones(50)),
         lambda hp: hp.map2alm([1.0] * 48),
         lambda hp: hp.map2alm(make_maps(2, 2)),
-        lambda hp: hp.map2alm(make_maps(2), lmax=4.0, verbose=False),
+        lambda hp: hp.map2alm(make_maps(2), lmax=4.5, verbose=False),
+        lambda hp: hp.anafast(make_maps(2), lmax=4.0),
+        lambda hp: hp.almxfl(make_alm(5)[:0], TT),
+        lambda hp: hp.map2alm_lsq(make_maps(2), 3, 3, tol=0, maxiter=2),
+        lambda hp: hp.map2alm_lsq(make_maps(2, 2), 3, 3),
         lambda hp: hp.map2alm(make_maps(3), use_weights=True),
         lambda hp: hp.map2alm(make_maps(2), use_weights=True, use_pixel_weights=True),
         lambda hp: hp.map2alm_spin(make_maps(2, 2), 0),

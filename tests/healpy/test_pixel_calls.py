@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.healpy.twins import FLOATS, HOLES, NESTED_NSIDES, assert_twins, make_maps
+from tests.healpy.twins import FLOATS, HOLES, LABELS, NESTED_NSIDES, assert_twins, make_maps
 
 many = settings(max_examples=120)
 COUNTS = st.sampled_from([None, None, 1, 3])
@@ -48,6 +48,14 @@ def test_ud_grade_of_whole_numbers(nside, nside_out, dtype, power, drawn):
     assert_twins(lambda hp, maps: hp.ud_grade(maps, nside_out, power=power, dtype=out), maps)
 
 
+@settings(max_examples=60)
+@given(st.sampled_from([1, 2, 4]), COUNTS, FLOATS, ORDERS, ORDERS, st.sampled_from(["metadata", "unit"]))
+def test_resampling_with_metadata_or_a_unit(nside_out, count, dtype, order_in, order_out, label):
+    maps, fast = partial(make_maps, 2, count, dtype, label=label), label == "metadata" or None
+    assert_twins(lambda hp, maps: hp.reorder(maps, r2n=True), maps, fast=fast)
+    assert_twins(lambda hp, maps: hp.ud_grade(maps, nside_out, False, order_in, order_out), maps, fast=fast)
+
+
 @pytest.mark.parametrize("nside_out", [1, 16, 128])
 def test_float32_means_round_alike_over_many_children(nside_out):
     assert_twins(lambda hp, maps: hp.ud_grade(maps, nside_out), partial(make_maps, 256, dtype="f4"))
@@ -62,10 +70,11 @@ def test_float32_means_round_alike_over_many_children(nside_out):
     ANY_HOLES,
     st.fixed_dictionaries({"gal_cut": st.sampled_from([0, 0, 12.5, 30]), "nest": st.booleans()}),
     st.fixed_dictionaries({"fitval": st.booleans(), "copy": st.booleans()}),
+    LABELS,
 )
-def test_fits_and_removals(name, nside, dtype, strided, holes, fit, removal):
+def test_fits_and_removals(name, nside, dtype, strided, holes, fit, removal, label):
     options = fit | (removal if "remove" in name else {}) | ({"nest": False} if nside % 2 else {})
-    maps = partial(make_maps, nside, None, dtype, strided, holes)
+    maps = partial(make_maps, nside, None, dtype, strided, holes, label)
     assert_twins(lambda hp, maps: getattr(hp, name)(maps, **options), maps)
 
 

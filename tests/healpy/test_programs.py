@@ -17,7 +17,7 @@ import pytest
 import isw.healpy as hp
 from isw import InputError
 from isw.healpy import __main__ as runner
-from isw.healpy._dispatch import ACCELERATED
+from isw.healpy._dispatch import ACCELERATED, DECLINED
 from tests.healpy.twins import make_alm, make_maps
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "healpy_script.py"
@@ -36,9 +36,9 @@ def test_every_public_name_is_here_and_only_the_accelerated_ones_differ():
     names = [name for name in dir(healpy) if not name.startswith("_")]
     assert set(names) <= set(everything) & set(dir(hp))
     ours = {name for name in names if getattr(hp, name) is not getattr(healpy, name)}
-    functions = {function.__name__ for function in ACCELERATED} - {"rotate_map_alms"}
+    functions = {function.__name__ for function in ACCELERATED} & set(names)
     assert {name for name in ours if not inspect.ismodule(getattr(hp, name))} == functions | {"Rotator"}
-    assert len(functions) == 18
+    assert len(functions) == 32
     assert hp.__version__ == healpy.__version__
     assert not hasattr(hp, "no_such_name")
 
@@ -57,12 +57,21 @@ def test_every_submodule_is_here():
 
 
 @pytest.mark.parametrize("function", ACCELERATED, ids=lambda function: function.__qualname__)
-def test_signatures_are_healpys_and_functions_pickle(function):
-    def parameters(function):
-        return [(item.name, item.default) for item in inspect.signature(function).parameters.values()]
-
-    assert parameters(inspect.getclosurevars(function).nonlocals["fast"]) == parameters(function.__wrapped__)
+def test_functions_pickle(function):
     assert pickle.loads(pickle.dumps(function)) is function
+
+
+def test_another_signature_or_default_leaves_the_function_to_healpy():
+    assert not DECLINED
+    program = """
+import healpy, numpy as np
+healpy.alm2cl.__defaults__ = (None, None, None, 3, None)
+healpy.ang2pix = lambda nside, theta, phi: -1
+import isw.healpy as hp
+hp.install()
+print(hp.alm2cl(np.ones(21, complex)).size, hp.ang2pix(1, 1, 1), hp.almxfl.__module__[:10])
+"""
+    assert python("-c", program) == "4 -1 isw.healpy\n"
 
 
 def test_importing_leaves_healpy_alone():
@@ -123,8 +132,10 @@ from healpy.pixelfunc import ud_grade
 import numpy as np
 import isw.healpy as hp
 old = healpy.Rotator(coord="GC")
+taken = [healpy.map2alm, healpy.rotate_alm, healpy.ang2pix, healpy.Rotator.rotate_map_pixel]
 hp.install()
 hp.install()
+assert pickle.loads(pickle.dumps(taken)) == taken
 from healpy.sphtfunc import map2alm
 assert (anafast, ud_grade, map2alm) == (hp.anafast, hp.ud_grade, hp.map2alm)
 assert healpy.rotate_alm is healpy.rotator.rotate_alm is hp.rotate_alm
@@ -164,6 +175,26 @@ if __name__ == "__main__":
     lines = python("-m", "isw.healpy", script, "-m", "--help", folder=tmp_path.parent, status=3).splitlines()
     result = "('isw.healpy', np.float64(3.5449))"
     assert lines == [f"{[str(script), '-m', '--help']} {result}", f"[{result}]", f"[{result}]", "__main__"]
+
+
+def test_the_profile_times_every_call_and_says_why_some_are_healpys(tmp_path):
+    (tmp_path / "script.py").write_text("""
+import pickle, numpy as np, healpy as hp
+from healpy import query_disc
+sky = hp.smoothing(np.ones(48), 0.1), hp.smoothing(np.ones(48), iter=-1)
+query_disc(4, hp.ang2vec(1.0, 2.0), 0.5)
+hp.Rotator(coord="GC").rotate_map_pixel(sky[0])
+print(hp.ang2pix(4, 0, 0), pickle.loads(pickle.dumps(query_disc)) is query_disc)
+raise SystemExit(3)
+""")
+    command = [sys.executable, "-m", "isw.healpy", "--profile", tmp_path / "script.py"]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (run.returncode, run.stdout) == (3, "0 True\n"), run.stderr
+    rows = {line.split()[0]: line.split(maxsplit=3)[1::2] for line in run.stderr.splitlines()[2:]}
+    assert rows["smoothing"] == ["2", "1: -1 is not a whole number from 0 to inf"]
+    assert rows["query_disc"] == ["1", "1: not accelerated"]
+    assert rows["Rotator.rotate_map_pixel"] == rows["ang2vec"] == ["1", "none"]
+    assert "map2alm" not in rows
 
 
 def test_the_runner_takes_a_module(tmp_path, monkeypatch, capsys):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 import healpy
 import numpy as np
+from astropy import units
 from hypothesis import strategies as st
 
 import isw.healpy
@@ -14,9 +15,10 @@ NSIDES = st.sampled_from([1, 2, 3, 4, 5, 8, 11, 16, 21])
 NESTED_NSIDES = st.sampled_from([1, 2, 4, 8, 32])
 FLOATS = st.sampled_from(["f8", "f4", ">f8", ">f4"])
 HOLES = st.sampled_from([None, "unseen", "masked"])
+LABELS = st.sampled_from([None, None, "metadata", "unit"])
 
 
-def make_maps(nside, count=None, dtype="f8", strided=False, holes=None, seed=0):
+def make_maps(nside, count=None, dtype="f8", strided=False, holes=None, label=None, seed=0):
     """One map, or a stack of `count`."""
     rng = np.random.default_rng([nside, seed])
     maps = (1 + 3 * rng.standard_normal((count or 1, 12 * nside**2))).astype(dtype)
@@ -25,10 +27,17 @@ def make_maps(nside, count=None, dtype="f8", strided=False, holes=None, seed=0):
     if strided:
         maps = maps.repeat(2, axis=1)[:, ::2]
     maps = maps if count else maps[0]
-    return healpy.ma(maps) if holes == "masked" else maps
+    return healpy.ma(maps) if holes == "masked" else labelled(maps, label)
 
 
-def make_alm(lmax, mmax=None, count=None, dtype="c16", strided=False, seed=0):
+def labelled(values, label):
+    """With metadata, as Heracles keeps a spin, or with a unit, as PySM passes maps."""
+    if label == "unit":
+        return values << units.K
+    return values.view(np.dtype(values.dtype, metadata={"spin": 2})) if label else values
+
+
+def make_alm(lmax, mmax=None, count=None, dtype="c16", strided=False, label=None, seed=0):
     """They have imaginary parts at m = 0, which no real map has, and each function treats in its own way."""
     size = healpy.Alm.getsize(lmax, mmax)
     alm = (
@@ -39,7 +48,7 @@ def make_alm(lmax, mmax=None, count=None, dtype="c16", strided=False, seed=0):
     )
     if strided:
         alm = alm.repeat(2, axis=1)[:, ::2]
-    return alm if count else alm[0]
+    return labelled(alm if count else alm[0], label)
 
 
 @contextmanager
@@ -70,18 +79,25 @@ def outcome(module, call, make):
         "arguments afterwards": arguments,
         "returned an argument": [result is argument for argument in arguments],
         "next random numbers": np.random.standard_normal(2),
-        "warnings": [str(item.message) for item in caught if item.category is not RuntimeWarning],
+        "warnings": [str(item.message) for item in caught if not _is_numpys(item)],
     }
 
 
+def _is_numpys(warning):
+    """Of arithmetic, or of what a newer NumPy deprecates in healpy's own code."""
+    return warning.category is RuntimeWarning or (
+        warning.category is DeprecationWarning and "NumPy" in str(warning.message)
+    )
+
+
 def assert_twins(call, *make, fast=True):
-    """`call(hp, *arguments)` must behave alike, and take the fast path or, with fast=False, not take it."""
+    """`call(hp, *arguments)` must behave alike, on the fast path, or off it, or with None on either."""
     with fallbacks() as left_to_healpy:
         ours = outcome(isw.healpy, call, make)
     theirs = outcome(healpy, call, make)
     for aspect in ours:
         assert_same(ours[aspect], theirs[aspect], aspect)
-    assert bool(left_to_healpy) != bool(fast), left_to_healpy
+    assert fast is None or bool(left_to_healpy) != bool(fast), left_to_healpy
     assert not (fast and isinstance(ours["result"], type)), ours["result"]
 
 
@@ -94,12 +110,18 @@ def assert_same(ours, theirs, aspect=""):
     elif isinstance(theirs, np.ma.MaskedArray):
         for part in ("data", "mask", "fill_value"):
             assert_same(getattr(ours, part), getattr(theirs, part), f"{aspect}.{part}")
+    elif isinstance(theirs, units.Quantity):
+        assert_same((ours.value, ours.unit), (theirs.value, theirs.unit), aspect)
     elif isinstance(theirs, np.ndarray | np.generic):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype), aspect
+        assert ours.dtype.metadata == theirs.dtype.metadata, aspect
+        if theirs.dtype.kind in "biuO":
+            np.testing.assert_array_equal(ours, theirs, aspect)
+            return
         ours, theirs = np.atleast_1d(ours).astype(complex), np.atleast_1d(theirs).astype(complex)
         seen = np.abs(theirs) < 1e25
         np.testing.assert_allclose(ours[~seen], theirs[~seen], rtol=1e-12, err_msg=aspect)
         tolerance = 1e-10 * np.abs(theirs[seen]).max(initial=0)
         np.testing.assert_allclose(ours[seen], theirs[seen], rtol=0, atol=tolerance, err_msg=aspect)
     else:
-        assert ours == theirs, aspect
+        np.testing.assert_equal(ours, theirs, aspect)

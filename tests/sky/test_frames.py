@@ -6,7 +6,7 @@ import pytest
 
 from isw import InputError
 from isw.harmonics.transforms import rotate, synthesise
-from isw.sky.frames import FRAMES, LETTERS, angles_in, frame_name, frame_rotation, unit_vectors
+from isw.sky.frames import FRAMES, LETTERS, frame_name, frame_rotation, unit_vectors
 from isw.sky.kinetic import kinetic_quadrupole
 from isw.sky.resampling import resample
 from tests.sky.ordinary import directions
@@ -16,19 +16,6 @@ from tests.sky.ordinary import directions
 def test_rotations_match_healpy(source, target):
     expected = hp.Rotator(coord=[LETTERS[source], LETTERS[target]]).mat
     np.testing.assert_allclose(frame_rotation(source, target), expected, atol=5e-7)
-
-
-@pytest.mark.parametrize("count", [0, 1, 7, 1001])
-def test_points_are_rotated_to_rounding_error(vector_path, count):
-    rng = np.random.default_rng(count)
-    longitudes, latitudes = rng.uniform(-720, 720, count), rng.uniform(-90, 90, count)
-    longitudes[::3], latitudes[::5] = 45 * (longitudes[::3] // 45), 45 * (latitudes[::5] / 45).round()
-    for source, target in itertools.product(FRAMES, FRAMES):
-        colatitude, longitude = angles_in(target, longitudes, latitudes, source).T
-        assert np.all((colatitude >= 0) & (colatitude <= np.pi))
-        found = unit_vectors(np.degrees(longitude), 90 - np.degrees(colatitude))
-        expected = unit_vectors(longitudes, latitudes) @ frame_rotation(source, target).T
-        np.testing.assert_allclose(found, expected, atol=5e-15)
 
 
 def test_frame_spellings():

@@ -64,10 +64,11 @@ def cross_power(const double complex[::1] first not None, const double complex[:
 def cholesky(double[:, :, ::1] matrices not None, double excess):
     """Factor each lower triangle in place, taking a variance that is not positive as zero.
 
-    Returns (l, field, explained variance) where a correlation first passes 1 by `excess`, or else None.
+    Returns (l, field, explained variance, own variance) where a correlation first passes 1 by `excess`.
     """
     cdef Py_ssize_t fields = matrices.shape[1], ell, i, j, k
     cdef double shared, largest
+    impossible = None
     if matrices.shape[2] != fields:
         raise ValueError("the matrices are not square")
     for i in range(fields):
@@ -82,11 +83,11 @@ def cholesky(double[:, :, ::1] matrices not None, double excess):
                 if j < i:
                     shared = matrices[ell, i, j] - shared
                     matrices[ell, i, j] = shared / matrices[ell, j, j] if matrices[ell, j, j] else 0
-                elif shared > (1 + excess) * max(matrices[ell, i, i], 0) + 1e-14 * largest:
-                    return ell, i, shared
-                else:
-                    matrices[ell, i, i] = sqrt(max(matrices[ell, i, i] - shared, 0))
-    return None
+                    continue
+                if not impossible and shared > (1 + excess) * max(matrices[ell, i, i], 0) + 1e-14 * largest:
+                    impossible = ell, i, shared, matrices[ell, i, i]
+                matrices[ell, i, i] = sqrt(max(matrices[ell, i, i] - shared, 0))
+    return impossible
 
 
 def correlate(double[:, ::1] parts not None, const double[:, :, ::1] roots not None, Py_ssize_t mmax):

@@ -6,20 +6,36 @@ from pathlib import Path
 from types import ModuleType
 
 from isw.healpy._modules import install
+from isw.healpy._profile import Profile
 
-USAGE = """usage: python -m isw.healpy (SCRIPT | -m MODULE) [ARGS ...]
+USAGE = """usage: python -m isw.healpy [--profile] (SCRIPT | -m MODULE) [ARGS ...]
 
-Run a Python program with healpy accelerated, in it and in the libraries that it imports."""
+Run a Python program with healpy accelerated, in it and in the libraries that it imports.
+
+--profile  end with the time in each healpy function, and the calls that were left to healpy and why"""
 
 
 def main(arguments: list[str]) -> int:
     if arguments[:1] in (["-h"], ["--help"]):
         print(USAGE)
         return 0
+    profiled = arguments[:1] == ["--profile"]
+    arguments = arguments[profiled:]
     if arguments in ([], ["-m"]):
         print(USAGE, file=sys.stderr)
         return 2
     install()
+    if not profiled:
+        return _run(arguments)
+    profile = Profile()
+    profile.start()
+    try:
+        return _run(arguments)
+    finally:
+        print(profile.report(), file=sys.stderr)
+
+
+def _run(arguments: list[str]) -> int:
     if arguments[0] == "-m":
         sys.argv = arguments[1:]
         runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)

@@ -1,19 +1,19 @@
 """Spectra and filters of a_lm."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import healpy
 import numpy as np
 
-from isw._base.errors import InputError
 from isw._base.types import Array
 from isw._core import alms as kernel
 from isw.harmonics.modes import with_length
 from isw.harmonics.transforms.rings import Layout, contiguous
-from isw.healpy._arguments import alm_rows, is_writable_in_place, layout_of, real, rows_of, whole
-from isw.healpy._dispatch import Unsupported, accelerates, require
+from isw.healpy._arguments import alm_rows, integral, is_writable_in_place, layout_of, real, rows_of, whole
+from isw.healpy._dispatch import Unsupported, accelerates, require, warn
 
 
 @accelerates(healpy.alm2cl)
@@ -24,14 +24,12 @@ def alm2cl(
     second = first if alms2 is None else _double_rows(alms2)[0]
     require(len(first) == len(second) and first[0].size == second[0].size, "the two sets differ in shape")
     size = first[0].size
-    layout = layout_of(size, lmax, mmax)
+    layout = layout_of(size, lmax, integral(mmax))
     if layout is None:
         # healpy reports a layout that is too large, and reads the first orders of the right lmax correctly.
         too_large = lmax is not None and Layout(lmax, lmax if mmax is None else mmax).size > size
-        require(
-            lmax is None or not (layout_of(size, lmax) or (too_large and lmax_out is None)), "other layout"
-        )
-        raise _misfit(size, lmax, mmax, "to truncate the spectra, pass lmax_out")
+        require(size and not too_large and (lmax is None or not layout_of(size, lmax)), "another layout")
+        raise _misfit(size, lmax, mmax, "To truncate the spectra, pass lmax_out")
     length = layout.lmax + 1 if lmax_out is None else min(whole(lmax_out), layout.lmax) + 1
     spectra = cross_spectra(first, second, layout, length)
     return (spectra[0] if single else spectra)[:nspec]
@@ -61,11 +59,12 @@ def pairs_by_diagonal(fields: int) -> list[tuple[int, int]]:
 def almxfl(alm: Any, fl: Any, mmax: Any = None, inplace: Any = False) -> Array:
     (row, *_), single = alm_rows(alm)
     require(single and (not inplace or row.flags.writeable), "not one array that can be written")
-    mmax = None if mmax is None or whole(mmax, least=-(2**31)) < 0 else mmax
+    require(row.size, "no a_lm")
+    mmax = None if mmax is None or whole(integral(mmax), least=-(2**31)) < 0 else int(mmax)
     layout = layout_of(row.size, None, mmax)
     if layout is None:
-        raise _misfit(row.size, None, mmax, "pass the mmax that they were made with")
-    out = row if inplace or not np.may_share_memory(row, alm) else np.empty_like(row)
+        raise _misfit(row.size, None, mmax, "Pass the mmax that they were made with")
+    out = row if inplace and np.may_share_memory(row, alm) else np.empty(row.size, _copied_type(alm))
     kernel.scale(row, window_of(fl, layout.lmax), layout.mmax, out)
     return out
 
@@ -90,12 +89,22 @@ def smoothalm(
         return alms
     require(not inplace or is_writable_in_place(given), "not writable contiguous complex128")
     rows = alm_rows(alms)[0]
-    out = rows if inplace else np.empty((len(rows), layout.size), complex)
+    out = rows if inplace else np.empty((len(rows), layout.size), _copied_type(*given))
     for row, window, target in zip(rows, windows, out, strict=True):
         kernel.scale(row, window, layout.mmax, target)
     if not inplace:
         return out[0] if single else out
-    return alms if single or not isinstance(alms, np.ndarray) else alms.copy()
+    if single:
+        return rows[0]
+    same = not isinstance(alms, np.ndarray) and all(map(operator.is_, rows, alms))
+    return alms if same else np.array(rows)
+
+
+def _copied_type(*rows: Array) -> np.dtype:
+    """complex128, with the metadata that NumPy keeps when healpy copies these rows and stacks them."""
+    if not any(row.dtype.metadata for row in rows):
+        return np.dtype(complex)
+    return np.array([np.array(row[:1], np.complex128) for row in rows]).dtype
 
 
 def beam_windows(
@@ -122,7 +131,6 @@ def window_of(values: Any, lmax: int) -> Array:
     return np.array(with_length(window, lmax + 1), complex if window.dtype.kind == "c" else float)
 
 
-def _misfit(size: int, lmax: Any, mmax: Any, remedy: str) -> InputError:
-    return InputError(
-        f"{size} a_lm do not fit lmax={lmax} and mmax={mmax}, which describe the array; {remedy}"
-    )
+def _misfit(size: int, lmax: Any, mmax: Any, remedy: str) -> Unsupported:
+    warn(f"{size} a_lm do not fit lmax={lmax} and mmax={mmax}, so healpy's result is wrong. {remedy}")
+    return Unsupported("the size does not fit lmax and mmax")

@@ -13,12 +13,10 @@ from isw.harmonics.transforms.iteration import refine
 from isw.harmonics.transforms.resampling import UNSEEN, reorder
 from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, as_pixels, nside_of, ring_lengths
 from isw.healpy._alms import beam_windows, cross_spectra
-from isw.healpy._arguments import by_spin, has_mask, is_unseen, map_rows, masked, real, whole
+from isw.healpy._arguments import by_spin, has_mask, integral, is_unseen, map_rows, masked, real, whole
 from isw.healpy._dispatch import accelerates, get_threads, require
 from isw.healpy._synthesis import filtered, synthesised, with_spin
 from isw.healpy._weights import pixel_weights, ring_weights, weigh_pixels
-
-_healpy_map2alm = healpy.map2alm
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Quadrature:
     gal_cut: Any = 0
 
 
-@accelerates(healpy.map2alm)
+@accelerates(healpy.map2alm, fills_masks=True)
 def map2alm(
     maps: Any,
     lmax: Any = None,
@@ -47,21 +45,21 @@ def map2alm(
 ) -> Array:
     rows, _, nside = map_rows(maps)
     quadrature = Quadrature(iter, use_weights, use_pixel_weights, datapath, gal_cut)
-    alm = analysed(rows, layout_for(nside, lmax, mmax), pol, quadrature)
+    alm = analysed(rows, layout_for(nside, integral(lmax), integral(mmax)), pol, quadrature)
     return alm[0] if len(alm) == 1 else alm
 
 
-@accelerates(healpy.map2alm_spin)
+@accelerates(healpy.map2alm_spin, fills_masks=True)
 def map2alm_spin(maps: Any, spin: Any, lmax: Any = None, mmax: Any = None) -> list[Array]:
     rows, _, nside = map_rows(maps)
     require(len(rows) == 2, "not two maps")
-    layout = with_spin(layout_for(nside, lmax, mmax), spin)
+    layout = with_spin(layout_for(nside, integral(lmax), integral(mmax)), spin)
     alm = np.zeros((2, layout.size), complex)
     _analyse_sky([as_pixels(row) for row in rows], alm, layout, 0, None)
     return list(alm)
 
 
-@accelerates(healpy.anafast)
+@accelerates(healpy.anafast, fills_masks=True)
 def anafast(
     map1: Any,
     map2: Any = None,
@@ -88,7 +86,7 @@ def anafast(
     return (spectra[:nspec], *alms) if alm else spectra[:nspec]
 
 
-@accelerates(healpy.smoothing)
+@accelerates(healpy.smoothing, fills_masks=True)
 def smoothing(
     map_in: Any,
     fwhm: Any = 0.0,
@@ -134,15 +132,14 @@ def layout_for(nside: int, lmax: Any, mmax: Any) -> Layout:
 def analysed(rows: list[Array], layout: Layout, pol: Any, quadrature: Quadrature) -> Array:
     """A row of a_lm for each map."""
     nside, skies = nside_of(rows[0]), by_spin(len(rows), layout, pol)
-    iterations, cut = whole(quadrature.iter), _strip(nside, real(quadrature.gal_cut))
+    iterations, cut = whole(integral(quadrature.iter)), _strip(nside, real(quadrature.gal_cut))
     per_ring = per_pixel = None
     if quadrature.use_weights:
         require(quadrature.datapath is None and not quadrature.use_pixel_weights, "weights from elsewhere")
         per_ring = ring_weights(nside)
     elif quadrature.use_pixel_weights:
-        iterations, per_pixel = 0, pixel_weights(nside, quadrature.datapath)
-        if per_pixel is None:
-            return np.atleast_2d(_healpy_map2alm(rows, layout.lmax, layout.mmax, pol=pol, **vars(quadrature)))
+        per_pixel = pixel_weights(nside, quadrature.datapath)
+        iterations = iterations if per_pixel is None else 0
 
     def prepared(row: Array) -> Array:
         if cut is None and per_pixel is None:
@@ -166,15 +163,18 @@ def _analyse_sky(
     nside, threads = nside_of(maps[0]), get_threads()
     add_maps_to_alm(maps, alm, layout, threads, ring_weights=weights, unseen_is_zero=True)
     maps.clear()
-    if np.isfinite(alm[:, layout.lmax]).all():
-        return refine(alm, nside, layout, iterations, threads, weights)
+    skies = alm.reshape(-1, layout.fields, layout.size)
+    spoilt = [sky for sky in skies if not np.isfinite(sky[:, layout.lmax]).all()]
+    for sky in spoilt:
+        sky[:] = 0
+    refine(alm, nside, layout, iterations, threads, weights)
     # High orders skip the polar rings, and would otherwise hide a NaN there.
-    alm[:] = complex(math.nan, math.nan)
-    alm[:, : layout.lmax + 1].imag = 0
-    for m in range(min(layout.spin, layout.mmax + 1)):
-        start = m * (2 * layout.lmax + 3 - m) // 2
-        alm[:, start : start + layout.spin - m] = 0
-    return None
+    for sky in spoilt:
+        sky[:] = complex(math.nan, math.nan)
+        sky[:, : layout.lmax + 1].imag = 0
+        for m in range(min(layout.spin, layout.mmax + 1)):
+            start = m * (2 * layout.lmax + 3 - m) // 2
+            sky[:, start : start + layout.spin - m] = 0
 
 
 @lru_cache(maxsize=16)

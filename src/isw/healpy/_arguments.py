@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from astropy.units import Quantity as Quantity
 
 from isw._base.limits import MAX_NSIDE
 from isw._base.types import Array
+from isw._base.workers import slices
 from isw.harmonics.transforms.resampling import UNSEEN
 from isw.harmonics.transforms.rings import Layout, contiguous, nside_of
 from isw.healpy._dispatch import Unsupported, require, with_unseen_fill
 
 _PLAIN = (np.ndarray, np.memmap, np.ma.MaskedArray)
+_SCALARS_AT_ONCE = 16
 _WHOLE, _REAL = (int, np.integer), (int, float, np.integer, np.floating)
 
 
@@ -22,14 +25,21 @@ def whole(value: Any, least: int = 0, most: float = math.inf) -> int:
     raise Unsupported(f"{value!r} is not a whole number from {least} to {most}")
 
 
+def integral(value: Any) -> Any:
+    """A whole-valued float as an int, for the few arguments in which healpy allows one."""
+    return int(value) if isinstance(value, float | np.floating) and float(value).is_integer() else value
+
+
 def real(value: Any) -> float:
     if isinstance(value, _REAL) and math.isfinite(value):
         return float(value)
     raise Unsupported(f"{value!r} is not a finite number")
 
 
-def rows_of(values: Any, kinds: str) -> tuple[list[Array], bool]:
+def rows_of(values: Any, kinds: str, *, quantities: bool = False) -> tuple[list[Array], bool]:
     """The rows of one array, a stack or a sequence of arrays, and whether it was one bare row."""
+    if quantities:
+        values = [_bare(row) for row in values] if isinstance(values, list | tuple) else _bare(values)
     if type(values) in _PLAIN and values.ndim == 1:
         rows, single = [values], True
     elif (type(values) in _PLAIN and values.ndim == 2) or isinstance(values, list | tuple):
@@ -43,9 +53,13 @@ def rows_of(values: Any, kinds: str) -> tuple[list[Array], bool]:
     return rows, single
 
 
+def _bare(values: Any) -> Any:
+    return values.view(np.ndarray) if type(values) is Quantity else values
+
+
 def map_rows(maps: Any) -> tuple[list[Array], bool, int]:
-    """As `rows_of`, with masked pixels filled in, and the nside."""
-    rows, single = rows_of(_filled(maps), "biuf")
+    """As `rows_of`, with masked pixels filled in and units dropped, and the nside."""
+    rows, single = rows_of(_filled(maps), "biuf", quantities=True)
     nside = nside_of(rows[0])
     require(0 < nside <= MAX_NSIDE and 12 * nside**2 == rows[0].size, "not the size of a map")
     return [_filled(row) for row in rows], single, nside
@@ -101,8 +115,8 @@ def layout_of(size: int, lmax: Any = None, mmax: Any = None) -> Layout | None:
 
 
 def by_spin(count: int, layout: Layout, pol: Any) -> list[tuple[slice, Layout]]:
-    """Split `count` rows into skies: T and then (Q, U), or a scalar in each."""
+    """Split `count` rows into what one transform takes: T and then (Q, U), or several scalars."""
     if not pol or count == 1:
-        return [(slice(row, row + 1), layout) for row in range(count)]
+        return [(rows, layout) for rows in slices(count, _SCALARS_AT_ONCE)]
     require(count == 3 and layout.lmax >= 2, "polarisation needs three fields and lmax >= 2")
     return [(slice(0, 1), layout), (slice(1, 3), Layout(layout.lmax, layout.mmax, 2))]

@@ -83,18 +83,18 @@ class _Pixels:
         return self.sky.copy() if copy else self.sky
 
 
-@accelerates(healpy.fit_monopole)
+@accelerates(healpy.fit_monopole, fills_masks=True)
 def fit_monopole(m: Any, nest: Any = False, bad: Any = UNSEEN, gal_cut: Any = 0) -> Any:
     return _Pixels.of(m, nest, bad, gal_cut, only_read=True).monopole()
 
 
-@accelerates(healpy.fit_dipole)
+@accelerates(healpy.fit_dipole, fills_masks=True)
 def fit_dipole(m: Any, nest: Any = False, bad: Any = UNSEEN, gal_cut: Any = 0) -> tuple[Any, Array]:
     fit = _Pixels.of(m, nest, bad, gal_cut, only_read=True).dipole()
     return fit[0], fit[1:]
 
 
-@accelerates(healpy.remove_monopole)
+@accelerates(healpy.remove_monopole, fills_masks=True)
 def remove_monopole(
     m: Any,
     nest: Any = False,
@@ -112,7 +112,7 @@ def remove_monopole(
     return (result, monopole) if fitval else result
 
 
-@accelerates(healpy.remove_dipole)
+@accelerates(healpy.remove_dipole, fills_masks=True)
 def remove_dipole(
     m: Any,
     nest: Any = False,

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import sys
 import warnings
 from collections.abc import Callable
 from functools import wraps
@@ -11,15 +12,17 @@ import numpy as np
 from healpy.utils.deprecation import HealpyDeprecationWarning
 
 from isw._base.arguments import whole_number
-from isw._base.workers import worker_count
+from isw._base.cores import worker_count
 from isw.harmonics.transforms.resampling import UNSEEN
 
 Function = Callable[..., Any]
 
 ACCELERATED: list[Any] = []
 """Every accelerated function and method. healpy's own is its `__wrapped__`."""
+DECLINED: list[Function] = []
+"""healpy's functions whose signature or defaults are not those that ours were written for."""
 
-_log = logging.getLogger("isw.healpy")
+log = logging.getLogger("isw.healpy")
 _threads: int | None = None
 
 
@@ -32,45 +35,96 @@ def require(condition: Any, otherwise: str) -> None:
         raise Unsupported(otherwise)
 
 
+def warn(message: str) -> None:
+    """Warn of doubtful input, at the line of the program that called healpy."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("isw.healpy.", "healpy.")):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
+
+
 def set_threads(threads: int | None) -> None:
-    """Set the number of threads for accelerated calls. None follows OMP_NUM_THREADS again."""
+    """Set the number of threads for accelerated calls.
+
+    Parameters
+    ----------
+    threads : int or None
+        None goes back to the cores that the process may use, held to OMP_NUM_THREADS.
+
+    Examples
+    --------
+    >>> import isw.healpy as hp
+    >>> hp.set_threads(2)
+    >>> hp.get_threads()
+    2
+    >>> hp.set_threads(None)
+    """
     global _threads
     _threads = None if threads is None else whole_number("threads", threads, least=1, most=4096)
 
 
 def get_threads() -> int:
-    """The number of threads that an accelerated call may use."""
-    return _threads or worker_count()
+    """The number of threads that an accelerated call may use.
+
+    Returns
+    -------
+    int
+        What `set_threads` chose, or else the cores that the process may use, held to OMP_NUM_THREADS.
+
+    Examples
+    --------
+    >>> import isw.healpy as hp
+    >>> hp.get_threads() >= 1
+    True
+    """
+    return worker_count(_threads)
 
 
-def accelerates(original: Function) -> Callable[[Function], Function]:
-    """Give a function the documentation of healpy's `original`, and that as its fallback."""
+def accelerates(original: Function, *, fills_masks: bool = False) -> Callable[[Function], Any]:
+    """Give a function the documentation of healpy's `original`, and that as its fallback.
+
+    `fills_masks` marks the functions in which healpy replaces masked pixels with their fill value.
+    """
 
     def decorate(fast: Function) -> Function:
+        if _parameters(fast) != _parameters(original):
+            log.debug("%s is left to healpy: %s", fast.__name__, "this healpy has another signature")
+            DECLINED.append(original)
+            return original
         names = list(inspect.signature(fast).parameters)
-        verbose_at = names.index("verbose") if "verbose" in names else len(names)
+        verbose_at = names.index("verbose") if "verbose" in names else 0
 
         @wraps(fast)
         def call(*args: Any, **kwargs: Any) -> Any:
             try:
                 result = fast(*args, **kwargs)
             except Unsupported as reason:
-                _log.debug("%s is left to healpy: %s", fast.__name__, reason)
+                log.debug("%s is left to healpy: %s", fast.__name__, str(reason))
             else:
-                if "verbose" in kwargs or len(args) > verbose_at:
+                if verbose_at and ("verbose" in kwargs or len(args) > verbose_at):
                     message = (
                         '"verbose" was deprecated in version 1.15.0 and will be removed in a future version. '
                     )
                     warnings.warn(message, HealpyDeprecationWarning, stacklevel=2)
                 return result
-            options = {name: with_unseen_fill(value) for name, value in kwargs.items()}
-            return original(*map(with_unseen_fill, args), **options)
+            if fills_masks:
+                args = tuple(map(with_unseen_fill, args))
+                kwargs = {name: with_unseen_fill(value) for name, value in kwargs.items()}
+            return original(*args, **kwargs)
 
         call.__doc__, call.__wrapped__ = original.__doc__, original
         ACCELERATED.append(call)
         return call
 
     return decorate
+
+
+def _parameters(function: Function) -> list[tuple[str, Any, str]] | None:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:
+        return None
+    return [(item.name, item.kind, repr(item.default)) for item in parameters]
 
 
 def with_unseen_fill(value: Any) -> Any:

@@ -6,13 +6,12 @@ from typing import Any
 import healpy
 import numpy as np
 
-from isw._base.errors import InputError
 from isw._base.types import Array
 from isw._core import alms as kernel
 from isw.harmonics.transforms.rings import Layout
-from isw.healpy._alms import pairs_by_diagonal
+from isw.healpy._alms import beam_windows, pairs_by_diagonal
 from isw.healpy._arguments import by_spin, whole
-from isw.healpy._dispatch import accelerates, require
+from isw.healpy._dispatch import accelerates, require, warn
 from isw.healpy._synthesis import checked_nside, filtered, sky_windows, synthesised
 
 _FEW, _BLOCK = 7000, 2**15
@@ -50,9 +49,14 @@ def synfast(
     by_spin(fields, layout, pol)
     windows = sky_windows(fields, nside, layout, pixwin, fwhm, sigma, pol)
     drawn = _draw(roots, layout)
-    if windows is not None:
-        filtered(drawn, windows, layout, inplace=True)
-    maps = synthesised(drawn, nside, layout, pol)
+    # From several spectra with a beam, healpy returns a_lm that carry the beam but no pixel window.
+    beams = (
+        beam_windows(fields, layout.lmax, fwhm, sigma, None, pol) if alm and pixwin and not single else None
+    )
+    rows = drawn if windows is None else filtered(drawn, windows, layout, inplace=beams is None)
+    maps = synthesised(rows, nside, layout, pol)
+    if beams is not None:
+        filtered(drawn, beams, layout, inplace=True)
     if single:
         maps, drawn = maps[0], drawn[0]
     return (maps, drawn) if alm else maps
@@ -84,11 +88,11 @@ def _cholesky_roots(spectra: list[Array], lmax: int, new: Any) -> Array:
         roots[: len(spectrum), second, first] = spectrum[: lmax + 1]
     require(math.isfinite(roots.sum()), "a spectrum is not finite")
     if impossible := kernel.cholesky(roots, _EXCESS_CORRELATION):
-        ell, field, explained = impossible
+        ell, field, explained, own = impossible
         order = "TT, EE, BB, TE, EB, TB" if new else "TT, TE, TB, EE, EB, BB"
-        raise InputError(
+        warn(
             f"cls is not a covariance: at l={ell} the cross-spectra give field {field} a power of "
-            f"{explained:.4g}, above its own {roots[ell, field, field]:.4g}. "
+            f"{explained:.4g}, above its own {own:.4g}, and it is drawn with the larger. "
             f"With new={bool(new)} the order is {order}"
         )
     return roots

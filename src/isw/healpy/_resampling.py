@@ -6,24 +6,24 @@ from typing import Any
 import healpy
 import numpy as np
 
-from isw._base.errors import InputError
 from isw._base.limits import MAX_NSIDE
 from isw._base.types import Array
 from isw.harmonics.transforms import resampling
-from isw.healpy._arguments import has_mask, map_rows, masked, real, whole
-from isw.healpy._dispatch import Unsupported, accelerates, get_threads, require
+from isw.healpy._arguments import Quantity, has_mask, map_rows, masked, real, whole
+from isw.healpy._dispatch import Unsupported, accelerates, get_threads, require, warn
 
 
-@accelerates(healpy.reorder)
+@accelerates(healpy.reorder, fills_masks=True)
 def reorder(map_in: Any, inp: Any = None, out: Any = None, r2n: Any = None, n2r: Any = None) -> Array:
     rows, single, _ = _nested_rows(map_in)
+    require(not _has_unit(map_in), "healpy reorders a Quantity into Python objects")
     require(r2n or n2r or _is_nested(inp) != _is_nested(out), "the orderings are the same")
     to_nest = not n2r and bool(r2n or _is_nested(out))
     maps = [resampling.reorder(row, to_nest=to_nest, workers=get_threads()) for row in rows]
     return _shaped_like(map_in, maps, single)
 
 
-@accelerates(healpy.ud_grade)
+@accelerates(healpy.ud_grade, fills_masks=True)
 def ud_grade(
     map_in: Any,
     nside_out: Any,
@@ -35,9 +35,11 @@ def ud_grade(
 ) -> Array:
     rows, single, nside = _nested_rows(map_in)
     require(whole(nside_out, 1, MAX_NSIDE).bit_count() == 1, "nside is not a power of 2")
-    kind = rows[0].dtype.newbyteorder("=") if dtype is None else np.dtype(dtype)
+    own = np.dtype(float) if _has_unit(map_in) else rows[0].dtype.newbyteorder("=")
+    kind = own if dtype is None else np.dtype(dtype)
     require(kind.isnative and rows[0].dtype.char not in "eg", "an unusual type")
     require(kind.char in "fd" or (kind.kind in "biu" and rows[0].dtype.kind != "f"), "an unusual output type")
+    require(not _has_unit(map_in) or (nside_out >= nside and not _is_nested(order_in)), "a Quantity")
     ratio = (int(nside_out) / nside) ** real(power) if power else 1
     options: dict[str, Any] = {
         "nest_in": _is_nested(order_in),
@@ -63,7 +65,10 @@ def _mean(sums: Array, counts: Array, *, least: int, ratio: float, kind: np.dtyp
         return means
     means = np.trunc(sums / (counts / ratio)) if kind.kind in "iu" else sums
     if kind.kind in "iu" and not np.iinfo(kind).min <= means.min() <= means.max() <= np.iinfo(kind).max:
-        raise InputError(f"the degraded map does not fit in {kind}; pass a wider dtype, such as dtype=float")
+        warn(
+            f"the degraded map does not fit in {kind}, and overflows. Pass a wider dtype, such as dtype=float"
+        )
+        raise Unsupported("the result overflows")
     return means.astype(kind)
 
 
@@ -76,6 +81,10 @@ def _nested_rows(maps: Any) -> tuple[list[Array], bool, int]:
     return rows, single, nside
 
 
+def _has_unit(maps: Any) -> bool:
+    return isinstance(maps if isinstance(maps, np.ndarray) else maps[0], Quantity)
+
+
 def _is_nested(order: Any) -> bool:
     if isinstance(order, str) and order.upper() in ("RING", "NEST", "NESTED"):
         return order.upper() != "RING"
@@ -84,4 +93,6 @@ def _is_nested(order: Any) -> bool:
 
 def _shaped_like(given: Any, maps: list[Array], single: bool) -> Array:
     result = maps[0] if single else np.array(maps)
+    if result.dtype.metadata:
+        result = result.view(result.dtype.str)
     return masked(result) if has_mask(given) else result

@@ -11,8 +11,9 @@ from isw._base.types import Array
 from isw._core import alms as kernel
 from isw.harmonics.transforms.rings import MAX_SPIN, Layout, Rows, alm_to_maps, highest_lmax
 from isw.healpy._alms import beam_windows, window_of
-from isw.healpy._arguments import alm_rows, by_spin, is_writable_in_place, layout_of, rows_of, whole
+from isw.healpy._arguments import alm_rows, by_spin, integral, is_writable_in_place, layout_of, rows_of, whole
 from isw.healpy._dispatch import Unsupported, accelerates, get_threads, require
+from isw.healpy._downloads import downloaded_or_computed
 
 
 @accelerates(healpy.alm2map)
@@ -46,9 +47,22 @@ def alm2map(
 def alm2map_spin(alms: Any, nside: Any, spin: Any, lmax: Any, mmax: Any = None) -> list[Array]:
     rows, _ = alm_rows(alms)
     require(len(rows) == 2, "not two fields")
-    layout = _stated_layout(rows[0].size, whole(lmax), mmax)
+    layout = _stated_layout(rows[0].size, whole(integral(lmax)), integral(mmax))
     maps = [np.empty(12 * checked_nside(nside, layout) ** 2) for _ in rows]
     alm_to_maps(rows, maps, with_spin(layout, spin), get_threads())
+    return maps
+
+
+@accelerates(healpy.alm2map_der1)
+def alm2map_der1(alm: Any, nside: Any, lmax: Any = None, mmax: Any = None) -> Array:
+    (row, *_), single = alm_rows(alm)
+    require(single, "not one set of a_lm")
+    layout = _stated_layout(row.size, lmax, mmax)
+    maps, ell = np.empty((3, 12 * checked_nside(nside, layout) ** 2)), np.arange(layout.lmax + 1.0)
+    # The gradient is the field of spin 1 whose E modes are √(l(l + 1)) a_lm.
+    (modes,) = filtered([row], [np.sqrt(ell * (ell + 1))], layout, inplace=False)
+    alm_to_maps([modes, np.zeros(row.size, complex)], maps[1:], with_spin(layout, 1), get_threads())
+    alm_to_maps([row], maps[:1], layout, get_threads())
     return maps
 
 
@@ -61,7 +75,7 @@ def _stated_layout(size: int, lmax: Any, mmax: Any) -> Layout:
 
 
 def with_spin(layout: Layout, spin: Any) -> Layout:
-    return Layout(layout.lmax, layout.mmax, whole(spin, 1, min(MAX_SPIN, layout.lmax)))
+    return Layout(layout.lmax, layout.mmax, whole(integral(spin), 1, min(MAX_SPIN, layout.lmax)))
 
 
 def checked_nside(nside: Any, layout: Layout) -> int:
@@ -77,8 +91,7 @@ def sky_windows(
     beams = beam_windows(fields, layout.lmax, fwhm, sigma, None, pol)
     if not pixwin:
         return beams
-    # healpy's own tables, which it may download: a window of ours would give other numbers.
-    tables = healpy.sphtfunc.pixwin(nside, True)
+    tables = downloaded_or_computed(healpy.sphtfunc.pixwin, nside, True)
     pixels = [window_of(np.asarray(tables[bool(pol and field)]), layout.lmax) for field in range(fields)]
     return pixels if beams is None else [beam * pixel for beam, pixel in zip(beams, pixels, strict=True)]
 

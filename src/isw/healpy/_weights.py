@@ -1,4 +1,4 @@
-"""healpy's quadrature weights, where they are already on this machine. Its files hold each weight less 1."""
+"""healpy's quadrature weights. Its files hold each weight less 1."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -11,7 +11,8 @@ import numpy as np
 from isw._base.types import Array
 from isw.harmonics.transforms.rings import nside_of
 from isw.healpy._arguments import is_unseen
-from isw.healpy._dispatch import require
+from isw.healpy._dispatch import Unsupported, require
+from isw.healpy._downloads import downloaded
 
 
 @lru_cache(maxsize=16)
@@ -23,30 +24,24 @@ def ring_weights(nside: int) -> tuple[float, ...]:
 
 
 def pixel_weights(nside: int, datapath: Any) -> list[Array] | None:
-    """The weights along one quadrant of each northern ring, or None where healpy would have to fetch them."""
-    from astropy.utils.data import download_file
-
+    """The weights along one quadrant of each northern ring, or None if their download fails."""
     name = f"full_weights/healpix_full_weights_nside_{nside:04d}.fits"
-    try:
-        # With no sources, astropy looks in its cache only.
-        file = Path(
-            download_file(healpy.sphtfunc.DATAURL + name, cache=True, sources=[])
-            if datapath is None
-            else Path(datapath, name)
-        )
-        return _unfolded(file, file.stat().st_mtime_ns, nside)
-    except (KeyError, OSError):
+    file = downloaded(name) if datapath is None else Path(datapath, name)
+    if file is None:
         return None
+    try:
+        return _unfolded(Path(file), Path(file).stat().st_mtime_ns, nside)
+    except OSError:
+        raise Unsupported("the pixel weights cannot be read") from None
 
 
 @lru_cache(maxsize=1)
-def _unfolded(file: Path, modified: int, nside: int) -> list[Array] | None:
+def _unfolded(file: Path, modified: int, nside: int) -> list[Array]:
     """The file lists the first half of each quadrant, of which the second is the mirror image."""
     stored = 1 + _first_column(file)
     places = list(_places_in_half_quadrant(nside))
     ends = np.cumsum([place.max() + 1 for place in places])
-    if ends[-1] != stored.size:
-        return None
+    require(ends[-1] == stored.size, "the pixel weights are for another nside")
     return [half[place] for half, place in zip(np.split(stored, ends[:-1]), places, strict=True)]
 
 

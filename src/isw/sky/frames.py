@@ -6,7 +6,6 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array
-from isw._core import points
 
 FRAMES = ("galactic", "equatorial", "ecliptic")
 
@@ -39,15 +38,6 @@ def unit_vectors(longitude: Array | float, latitude: Array | float) -> Array:
     longitude, latitude = np.broadcast_arrays(np.radians(longitude), np.radians(latitude))
     radius = np.cos(latitude)
     return np.stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)], axis=-1)
-
-
-def angles_in(target: str, longitudes: Array, latitudes: Array, source: str) -> Array:
-    """Points given in degrees in `source`, as rows of colatitude and longitude in radians in `target`."""
-    if source == target:
-        return np.radians(np.stack([np.clip(90 - latitudes, 0, 180), longitudes], axis=-1))
-    angles = np.empty((longitudes.size, 2))
-    points.rotate(longitudes, latitudes, frame_rotation(source, target), angles)
-    return angles
 
 
 def _axes(pole_ra: float, pole_dec: float, node_longitude: float) -> Array:

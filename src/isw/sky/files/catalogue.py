@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-import ducc0
 import numpy as np
 
 from isw._base import progress
@@ -18,6 +17,7 @@ from isw._base.tables.formats import chosen_table, open_tables
 from isw._base.tables.table import Table
 from isw._base.types import Array, FilePath
 from isw._base.workers import in_threads, worker_count
+from isw.harmonics.points import pixels_at
 from isw.sky.files import catalogue_redshifts as redshifts_of
 from isw.sky.files.catalogue_columns import (
     DEGREES,
@@ -28,7 +28,7 @@ from isw.sky.files.catalogue_columns import (
     is_catalogue_heading,
     precession,
 )
-from isw.sky.frames import angles_in, frame_name, unit_vectors
+from isw.sky.frames import frame_name, frame_rotation
 from isw.sky.skymap import SkyMap
 
 
@@ -114,7 +114,7 @@ def read_catalogue(
     ...     isw.read_catalogue(path, nside=16).objects
     2
     """
-    grid = ducc0.healpix.Healpix_Base(whole_number("nside", nside, least=1, most=MAX_NSIDE), "RING")
+    nside = whole_number("nside", nside, least=1, most=MAX_NSIDE)
     frame, workers = frame_name(frame), worker_count(workers)
     _check_options(positions, angle_unit, z_range)
     opened = partial(_open, path, table, [*(positions or ()), weight, redshift])
@@ -125,8 +125,10 @@ def read_catalogue(
                 f"z_range needs redshifts; name a column of {rows.source} with redshift= "
                 "(--catalogue-redshift)"
             )
-        rotation = precession(columns.equinox) if columns.equinox else None
-        binning = _Binning(rows.source, columns, rotation, frame, grid, z_range, np.empty(0, np.intp))
+        rotation = frame_rotation(columns.frame, frame)
+        if columns.equinox:
+            rotation = rotation @ precession(columns.equinox)
+        binning = _Binning(rows.source, columns, rotation, nside, z_range, np.empty(0, np.intp))
         counts, fine, tally = _accumulate(rows, binning, workers)
     if not counts.any():
         raise InputError(
@@ -173,9 +175,8 @@ class _Tally(NamedTuple):
 class _Binning:
     source: str
     columns: Columns
-    precession: Array | None
-    frame: str
-    grid: ducc0.healpix.Healpix_Base
+    rotation: Array
+    nside: int
     z_range: tuple[float, float] | None
     spikes: Array
 
@@ -200,10 +201,7 @@ class _Binning:
             )
         self._check(reach, weights, redshifts)
 
-        if self.precession is not None:
-            x, y, z = self.precession @ unit_vectors(longitude, latitude).T
-            longitude, latitude = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
-        pixels = self.grid.ang2pix(angles_in(self.frame, longitude, latitude, self.columns.frame))
+        pixels = pixels_at(self.nside, longitude, latitude, self.rotation)
         weights, known = np.maximum(weights, 0), redshifts > 0
         fine = np.bincount(redshifts_of.fine_bins(redshifts[known]), weights[known])
         used = _Tally(0, 0, pixels.size, int(known.sum()), float(weights @ weights), *reach)
@@ -230,7 +228,7 @@ class _Binning:
 
 
 def _accumulate(rows: Table, binning: _Binning, workers: int) -> tuple[Array, Array, _Tally]:
-    counts, tally = np.zeros(binning.grid.npix()), _Tally()
+    counts, tally = np.zeros(12 * binning.nside**2), _Tally()
     fine = np.zeros(redshifts_of.FINE_BINS)
     # Reading is serial, so a few threads keep up with it, and more would only hold more blocks.
     workers = min(workers, 4)
