@@ -133,7 +133,9 @@ def command(
 
     maps, masks, seed = _by_name(cmb), _by_name(cmb_mask), root_seed(seed)
     if len(cmb.maps) == len(cmb_mask.maps) > 1:
-        alike = len({Path(path) for path in cmb.paths}) == 1 < len({Path(path) for path in cmb_mask.paths})
+        alike = (
+            len({Path(each.path) for each in cmb.maps}) == 1 < len({Path(path) for path in cmb_mask.paths})
+        )
         maps, masks = (
             dict(zip(masks if alike else maps, each.maps, strict=True)) for each in (cmb, cmb_mask)
         )
@@ -160,7 +162,7 @@ def command(
 
 def _by_name(option: MapOption) -> Any:
     """None, the one map, or several by their files' names."""
-    stems = [Path(path).name.removesuffix(".gz").rsplit(".", 1)[0] for path in option.paths]
+    stems = [Path(each.path).name.removesuffix(".gz").rsplit(".", 1)[0] for each in option.maps]
     names = (
         stems if len(set(stems)) == len(stems) else [f"{stem} ({row + 1})" for row, stem in enumerate(stems)]
     )

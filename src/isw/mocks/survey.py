@@ -1,6 +1,7 @@
 """A galaxy survey to simulate or forecast."""
 
 import math
+import os
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeAlias, cast
@@ -80,6 +81,9 @@ class Survey:
         one_of("physics", self.physics, PHYSICS)
         tracer = Galaxies(self.nz, bias=self.bias, magnification=self.magnification, rsd=self.rsd)
         object.__setattr__(self, "tracer", tracer)
+        for name in ("nz", "bias", "magnification"):
+            if isinstance(getattr(self, name), str | os.PathLike):  # A copy then need not read it again.
+                object.__setattr__(self, name, getattr(tracer, name))
         object.__setattr__(self, "cosmology", as_cosmology(self.cosmology))
 
     @property
