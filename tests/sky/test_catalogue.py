@@ -135,6 +135,7 @@ def test_gaps_and_redshift_cuts(tmp_path, suffix):
         ("gal_ra,gal_dec,bcg_ra,bcg_dec\n100,20,100,21\n", {}, "both"),
         ("ra,dec\n20,200\n", {}, "latitudes up to 200"),
         ("ra,dec\n6.1,-1.2\n", {}, "angle_unit='rad'"),
+        ("ra,dec\n23.9,-6\n", {}, "angle_unit='hour'"),
         ("ra,dec\n23.1,-60\n", {}, "angle_unit='hour'"),
         ("ra,dec,z\n100,20,19.5\n", {}, "magnitude"),
         ("ra,dec,zspec,zphot\n100,20,1,1\n", {}, "both zspec and zphot"),
@@ -194,6 +195,7 @@ LAYOUTS = {
         DEC,
     ),
     "sexagesimal": ("name ra dec", "G {} {}", HOURS, DEGREES),
+    "an epoch in brackets": ("RA (J2000),Dec (J2000)", "{},{}", HOURS, DEGREES),
     "decimal hours": ("RA (hours),Dec (deg)", "{},{}", RA / 15, DEC),
     "a row of units": ("ra,dec\nrad,rad", "{},{}", np.radians(RA), np.radians(DEC)),
     "degrees beside hours": ("center RA [hms],center RA [deg],center Dec [deg]", "1h2m3s,{},{}", RA, DEC),
@@ -241,12 +243,22 @@ def test_units_and_masks_are_believed(tmp_path, kind):
 def test_positions_in_fits_by_keyword_as_text_and_in_one_row(tmp_path):
     tables = [
         Table({"RA": B1950.ra.deg, "DEC": B1950.dec.deg}, meta={"EQUINOX": 1950.0}),
-        Table({"RA": HOURS, "DEC": DEGREES}),
+        Table({"RA": HOURS, "DEC": DEGREES, "NAME": [b"\xe9"] * ROWS}),
+        Table({"coord": B1950}),
+        Table({"coord": GALACTIC}),
         Table({"RA": RA[None], "DEC": DEC[None]}),
     ]
     for index, table in enumerate(tables):
         table.write(tmp_path / f"{index}.fits")
         np.testing.assert_array_equal(read(tmp_path / f"{index}.fits").counts.values, expected())
+
+
+@pytest.mark.parametrize("kind", ["ascii.ecsv", "ascii.ipac", "votable"])
+def test_angles_stored_as_text(tmp_path, kind):
+    Table({"name": ["é"] * 300, "ra": HOURS[:300], "dec": DEGREES[:300]}).write(
+        tmp_path / "galaxies", format=kind
+    )
+    np.testing.assert_array_equal(read(tmp_path / "galaxies").counts.values, expected(keep=slice(300)))
 
 
 def test_a_cds_table_beside_its_readme(tmp_path):

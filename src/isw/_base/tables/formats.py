@@ -90,7 +90,13 @@ def _text_tables(text: Any, file: Path, source: str, expected: Expected, *, bulk
     names_line = next((place for place, line in enumerate(head) if not line.startswith("#")), 0)
     columns = _read_by_astropy(head[: names_line + 1], source, format="ascii.ecsv").columns
     names = {column.name for column in columns}
-    return [replace(text_table(text, head, source, size, names.__contains__, bulk=bulk), columns=columns)]
+    table = text_table(text, head, source, size, names.__contains__, bulk=bulk)
+    if len(table.columns) != len(columns):
+        raise InputError(f"{source} is damaged: its rows do not have the columns that its header lists")
+    pairs = zip(columns, table.columns, strict=True)
+    return [
+        replace(table, columns=[stated._replace(unit=stated.unit or seen.unit) for stated, seen in pairs])
+    ]
 
 
 def _describes(readme: Path, name: str) -> bool:
@@ -151,7 +157,7 @@ def _from_astropy(table: Any, source: str, name: str = "", remarks: str = "") ->
     columns = [
         Column(
             column.name,
-            str(column.unit or "") if column.dtype.kind in "biuf" else _text_unit(column, column.unit),
+            str(column.unit or "") or _angle_unit(column),
             column.dtype.kind in "iuf",
             column.description or "",
         )
@@ -183,12 +189,15 @@ def _join_angles(table: Any) -> None:
 
 
 def _cells(column: Array) -> list[str]:
-    return [cell.strip() for cell in np.ma.filled(np.ma.asarray(column).astype(str), "").reshape(-1).tolist()]
+    cells = np.ma.filled(np.ma.asarray(column), "").reshape(-1).tolist()
+    return [
+        (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip() for cell in cells
+    ]
 
 
-def _text_unit(column: Array, stated: Any) -> str:
+def _angle_unit(column: Array) -> str:
     """A column of text may hold angles such as 12:30:45."""
-    return angle_unit(_cells(column[:50])) if column.dtype.kind in "SU" or not stated else str(stated)
+    return angle_unit(_cells(column[:50])) if column.dtype.kind in "SUO" else ""
 
 
 def _check_single(values: Array, source: str, name: str, rows: int) -> None:
@@ -210,6 +219,8 @@ def _fits_tables(units: Any, file: Path, source: str) -> list[Table]:
     for unit in found:
         keywords = {**_frame_keywords(units[0].header), **_frame_keywords(unit.header)}
         remarks = " ".join(f"{key}={value}" for key, value in keywords.items())
+        # Astropy records a SkyCoord's frame in comments.
+        remarks = remarks or str(unit.header.get("COMMENT", ""))
         where = f"{source}[{unit.name}]" if len(found) > 1 and unit.name else source
         if isinstance(unit, fits.TableHDU):
             tables.append(_from_astropy(table.Table.read(unit), where, unit.name, remarks))
@@ -227,13 +238,9 @@ def _binary_table(unit: Any, file: Path, source: str, remarks: str) -> Table:
     first = next(stored_rows(unit, file), None) if any(each.format.format == "A" for each in stored) else None
     columns = []
     for index, column in enumerate(stored):
-        angles = first is not None and column.format.format == "A" and _text_unit(first[f"f{index}"], "")
+        stated = column.unit or ("" if first is None else _angle_unit(first[f"f{index}"]))
         description = str(unit.header.get(f"TCOMM{index + 1}", ""))
-        columns.append(
-            Column(
-                column.name or "", angles or column.unit or "", column.format.format in "BIJKED", description
-            )
-        )
+        columns.append(Column(column.name or "", stated, column.format.format in "BIJKED", description))
 
     def numbers(values: Array, column: Any) -> Array:
         _check_single(values, source, column.name, rows)

@@ -23,7 +23,7 @@ _LONGEST_NAME = 200
 _HEAD_CHARACTERS = 1 << 20
 # A spreadsheet's error values also start with #, and must not hide their rows.
 _HASH = "#(?!" + "|".join(re.escape(word[1:]) for word in SPREADSHEET_ERRORS) + ")"
-_COMMENT_MARK = rf"{_HASH}|[%!]|\\(?!N\b)|```"
+_COMMENT_MARK = rf"{_HASH}|[%!]|\\(?!N\b)|```|==="
 _IDENTIFIER = r"#\d+[;\t|, ]"
 
 
@@ -162,7 +162,7 @@ def _trial(head: Sequence[str], mark: str, expected: Expected) -> tuple[tuple[fl
     units = _units(head[heading.line + 1 : start], dialect, cells) if heading else []
     angles = {index: unit for index, column in enumerate(cells) if (unit := angle_unit(column))}
     columns = [
-        Column(name, _unit(name, unit) or angles.get(index, ""), bool(kind))
+        Column(name, _unit(name, unit, angles.get(index)), bool(kind))
         for index, (name, unit, kind) in enumerate(islice(zip_longest(names, units, numeric), len(names)))
     ]
     known = heading.known if heading and len(names) >= _used_width(cells) else 0
@@ -274,6 +274,7 @@ def _units(lines: Sequence[str], dialect: Dialect, cells: Sequence[Sequence[str]
     return [" ".join(filter(None, parts)).strip("-= ") for parts in zip_longest(*fitting)]
 
 
-def _unit(name: str, below: str | None) -> str:
+def _unit(name: str, *others: str | None) -> str:
+    """All that could say: the heading's brackets, the rows below it, and the form of the cells."""
     bracketed = [part[1:-1] for part in re.findall(BRACKETED, name) if part != "(z)"]
-    return below or " ".join(bracketed)
+    return " ".join(filter(None, [*bracketed, *others]))

@@ -99,7 +99,7 @@ class _Parser:
         """The wanted columns, and how many rows are commented out."""
         text, before = piece
         dialect, hidden = self.layout.dialect, 0
-        if any(mark in text for mark in "#%!\\`"):
+        if any(mark in text for mark in "#%!\\`="):
             comment = re.compile(rf"\n{dialect.comment}(.*)")
             hidden = sum(self._is_whole(dialect.cells(line)) for line in comment.findall(f"\n{text}"))
             text = comment.sub("\n", f"\n{text}")[1:]

@@ -257,7 +257,7 @@ def _check_degrees(tally: _Tally, source: str) -> None:
     """Positions that just fit the range of radians or hours are more likely those than a tiny field."""
     if tally.longitude <= 2 * math.pi + 1e-4 and tally.latitude <= math.pi / 2 + 1e-4:
         unit = "rad"
-    elif tally.longitude <= 24 < tally.latitude:
+    elif tally.longitude <= 24 and (tally.latitude > 24 or tally.longitude > 23.5):
         unit = "hour"
     else:
         return

@@ -163,8 +163,10 @@ def _affixes(name: str, coordinate: str) -> tuple[str, ...] | None:
         return ()
     words = _words(name)
     others = tuple(word for word in words if not re.fullmatch(f"{pattern}|{_ENDING}", word))
-    # A lone l or b within a longer name is as likely to be a band or a limit.
-    is_coordinate = any(len(word) > 1 and re.fullmatch(pattern, word) for word in words)
+    # A lone l or b within a longer name is as likely to be a band or a limit, but for astropy's coord.l.
+    is_coordinate = any(
+        (len(word) > 1 or name.endswith(f".{word}")) and re.fullmatch(pattern, word) for word in words
+    )
     return others if is_coordinate and not any(map(_NOT_A_VALUE.fullmatch, others)) else None
 
 

@@ -24,7 +24,7 @@ def without_placeholders(redshifts: Array, spikes: Array) -> Array:
     if (far := np.flatnonzero(redshifts > 9.8)).size:
         values = redshifts[far]
         is_nines = np.isclose(values[:, None], _NINES, rtol=1e-6).any(axis=1)
-        known[far] = ~(is_nines | np.isin(np.floor(values), (9999, 99_999)) | (values >= 999_999))
+        known[far] = ~(is_nines | np.isin(np.floor(values), (100, 1000, 9999, 99_999)) | (values >= 999_999))
     for spike in spikes:
         known &= abs(redshifts * STEPS_PER_UNIT - spike) > 0.5
     return np.where(known, redshifts, np.nan)
