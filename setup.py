@@ -28,7 +28,6 @@ PRECISIONS = {
     "points": (64,),
     "sht": (64,),
     "signs": (32,),
-    "text": (),
     "threshold": (32, 64),
 }
 
