@@ -1,5 +1,6 @@
 """Bandpowers with no scatter, from the full theory, with the covariance of Gaussian fields."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -60,3 +61,8 @@ def euclid_sources(bins=1, lensing=False):
 
 def euclid(bins=1, lensing=False, **options):
     return ideal_bandpowers(*euclid_sources(bins, lensing), **options)
+
+
+def scattered(bandpowers, seed):
+    normals = np.random.default_rng(seed).standard_normal(len(bandpowers.values))
+    return replace(bandpowers, values=bandpowers.values + np.linalg.cholesky(bandpowers.covariance) @ normals)

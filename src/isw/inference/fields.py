@@ -26,7 +26,7 @@ _LOW_RATIO, _HIGH_RATIO, _OSCILLATIONS_FROM = 1.4, 1.2, 25
 """Multipoles are this far apart below and above the one at which baryon oscillations start to show."""
 _UNIT_MAGNIFICATION = 0.6
 """The slope s at which 5s - 2 is 1."""
-_FEWEST_SHELLS, _SHELLS_ACROSS = 1024, 8
+_FEWEST_SHELLS, _SHELLS_ACROSS = 2048, 16
 _NEAREST_MPC = 2.0
 _NONLINEAR_STRIDE = 8
 _QUANTILES = (np.arange(200) + 0.5) / 200
@@ -114,7 +114,7 @@ class CoarseSpectra:
         self._count = count = _shell_count(cosmology, fields)
         shells = equal_shells(cosmology, count)
         # Sharp edges need thin shells so as not to alias, but their top frequencies hold little power.
-        self._length = length = max(count // 2, _FEWEST_SHELLS)
+        self._length = length = max(count // 4, _FEWEST_SHELLS // 2)
         margin, thinning = round(projection.LOG_K_MARGIN / shells.step), count // length
         # A window's place j has k = (l + 1/2) / r of shell j + margin. The nearest shells hold no power.
         places = np.arange(0, count, thinning) + margin

@@ -20,8 +20,8 @@ _LOGISTIC_SCALE = 0.6
 _FROM_PRIOR = 0.15
 """The share of draws from the whole prior, which finds far modes and long tails in few dimensions."""
 _FEW = 4
-_ADAPTATIONS = 3
-_BLOCK = 20
+_FEWEST_BATCHES = 4
+_FEWEST_STEPS = 20
 _CHAIN_TIMES = 25
 """A chain must last this many autocorrelation times for that time to be known."""
 _MOST_GELMAN_RUBIN = 1.02
@@ -97,10 +97,6 @@ def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
 
 def sample(density: Density, space: Space, peak: Peak, wanted: int, rng: np.random.Generator) -> Samples:
     """At least `wanted` effective samples, starting from the Gaussian of the `peak`."""
-    centre, covariance = peak.values, np.linalg.inv(peak.information)
-    dimensions, spent = len(centre), 0
-    # What a Gaussian posterior would give, by a margin. One dimension is a quadrature, and needs no chain.
-    enough = 0.1 if dimensions == 1 else 0.55 * 0.93**dimensions
     with task("Sampling", 100) as advance:
         shown = 0
 
@@ -109,51 +105,60 @@ def sample(density: Density, space: Space, peak: Peak, wanted: int, rng: np.rand
             advance(step := max(min(int(100 * share), 100) - shown, 0))
             shown += step
 
-        for _ in range(_ADAPTATIONS):
-            proposal = Proposal(centre, covariance)
-            points, log_weights, rows = _weighted_draws(density, space, proposal, wanted // 2, rng)
-            weights, spent = normalised(log_weights), spent + len(points)
-            effective = 1 / (weights @ weights)
-            if effective > enough * len(points):
-                break
-            centre = weights @ points
-            spread = (weights * (points - centre).T) @ (points - centre)
-            covariance = (effective * spread + dimensions * covariance) / (effective + dimensions)
-            report(shown / 100 + 0.03)
-        # One large weight can show that the tails were missed, so the test is repeated on all the draws.
-        while effective < wanted and effective > enough * len(points):
-            report(effective / wanted)
-            more = _weighted_draws(density, space, proposal, wanted // 2, rng)
-            points, log_weights, rows = map(
-                np.concatenate, zip((points, log_weights, rows), more, strict=True)
-            )
-            weights, spent = normalised(log_weights), spent + len(more[0])
-            effective = 1 / (weights @ weights)
-        if effective >= wanted:
-            samples = Samples(rows, weights, Convergence("importance", True, spent, float(effective)))
+        points, log_weights, rows = _weighted_draws(density, space, peak, wanted, rng, report)
+        weights = normalised(log_weights)
+        if (effective := float(1 / (weights @ weights))) >= wanted:
+            samples = Samples(rows, weights, Convergence("importance", True, len(points), effective))
         else:
-            samples = _ensemble(density, points, log_weights, wanted, spent, rng, report)
+            samples = _ensemble(density, points, log_weights, wanted, rng, report)
         report(1)
     return samples
 
 
 def _weighted_draws(
-    density: Density, space: Space, proposal: Proposal, count: int, rng: np.random.Generator
+    density: Density,
+    space: Space,
+    peak: Peak,
+    wanted: int,
+    rng: np.random.Generator,
+    report: Callable[[float], None],
 ) -> tuple[Array, Array, Array]:
-    """Points of the posterior's support, their log weights and their rows."""
-    dimensions, widths = len(space.low), space.high - space.low
-    from_prior = round(_FROM_PRIOR * count) if dimensions <= _FEW and np.isfinite(widths).all() else 0
-    points, log_proposal = proposal.draw(stratified(rng, count - from_prior, dimensions))
-    if from_prior:
-        points = np.vstack([points, space.low + widths * stratified(rng, from_prior, dimensions)])
-        share = from_prior / count
-        near, anywhere = proposal.log_density(points) + math.log(1 - share), math.log(share / widths.prod())
-        log_proposal = np.logaddexp(near, anywhere)
-    log_density, rows = density(points)
-    kept = np.isfinite(log_density)
-    if not kept.any():
-        raise ConvergenceError("no draw near the best fit is allowed by the priors; widen them")
-    return points[kept], (log_density - log_proposal)[kept], rows[kept]
+    """Points, their log weights and their rows, until there are enough or the weights prove too uneven.
+
+    Each batch is drawn from the moments of those before, and all are weighted against the mixture of all the
+    proposals: the adaptive multiple importance sampling of Cornuet et al. 2012.
+    """
+    dimensions, widths, batch = len(peak.values), space.high - space.low, wanted // 3
+    from_prior = round(_FROM_PRIOR * batch) if dimensions <= _FEW and np.isfinite(widths).all() else 0
+    # What a Gaussian posterior would give, by a margin. One dimension is a quadrature, and needs no chain.
+    enough = 0.1 if dimensions == 1 else 0.5 * 0.93**dimensions
+    centre, covariance = peak.values, np.linalg.inv(peak.information)
+    proposals: list[Proposal] = []
+    batches: list[tuple[Array, Array, Array]] = []
+    while True:
+        proposals.append(Proposal(centre, covariance))
+        near = proposals[-1].draw(stratified(rng, batch - from_prior, dimensions))[0]
+        drawn = np.vstack([near, space.low + widths * stratified(rng, from_prior, dimensions)])
+        log_density, rows = density(drawn)
+        kept = np.isfinite(log_density)
+        batches.append((drawn[kept], log_density[kept], rows[kept]))
+        points, log_density, rows = map(np.concatenate, zip(*batches, strict=True))
+        if not len(points):
+            raise ConvergenceError("no draw near the best fit is allowed by the priors; widen them")
+
+        mixture = [each.log_density(points) + math.log(batch - from_prior) for each in proposals]
+        if from_prior:
+            mixture.append(np.full(len(points), math.log(from_prior * len(proposals) / widths.prod())))
+        log_weights = log_density - np.logaddexp.reduce(mixture)
+        weights = normalised(log_weights)
+        effective = 1 / (weights @ weights)
+        is_uneven = len(batches) >= _FEWEST_BATCHES and effective < enough * (len(points) - len(batches[0][0]))
+        if effective >= wanted or is_uneven:
+            return points, log_weights, rows
+        report(0.9 * effective / wanted)
+        centre = weights @ points
+        spread = (weights * (points - centre).T) @ (points - centre)
+        covariance = (effective * spread + dimensions * covariance) / (effective + dimensions)
 
 
 def _ensemble(
@@ -161,7 +166,6 @@ def _ensemble(
     points: Array,
     log_weights: Array,
     wanted: int,
-    spent: int,
     rng: np.random.Generator,
     report: Callable[[float], None],
 ) -> Samples:
@@ -187,7 +191,7 @@ def _ensemble(
     most_steps = max(2000, 500 * dimensions, 100 * wanted // walkers)
     converged = False
     while not converged and sampler.iteration < most_steps:
-        state = sampler.run_mcmc(state, max(_BLOCK, sampler.iteration // 8), skip_initial_state_check=True)
+        state = sampler.run_mcmc(state, max(_FEWEST_STEPS, sampler.iteration // 8), skip_initial_state_check=True)
         burn_in = sampler.iteration // 6
         chain = sampler.get_chain(discard=burn_in)
         with np.errstate(invalid="ignore"):  # A walker that has not yet moved has no autocorrelation.
@@ -199,7 +203,7 @@ def _ensemble(
         converged = share >= 1 and ratio < _MOST_GELMAN_RUBIN
         report(0.1 + 0.85 * min(share, 1))
     rows = sampler.get_blobs(discard=burn_in, thin=max(1, int(time / 4)), flat=True)
-    spent += walkers * sampler.iteration
+    spent = len(points) + walkers * sampler.iteration
     convergence = Convergence("emcee", converged, spent, effective, time, ratio)
     return Samples(rows, np.full(len(rows), 1 / len(rows)), convergence)
 

@@ -35,7 +35,7 @@ class Curve:
 
     def integrals(self, edges: Array) -> Array:
         """The exact area between each pair of edges, taking the curve as zero outside its range."""
-        points = np.union1d(self.z, np.clip(edges, self.z[0], self.z[-1]))
+        points = np.union1d(self.z, edges[(edges > self.z[0]) & (edges < self.z[-1])])
         middles = (points[1:] + points[:-1]) / 2
         cells = np.searchsorted(edges, middles)
         return np.bincount(cells, self.at(middles) * np.diff(points), len(edges) + 1)[1:-1]

@@ -1,0 +1,51 @@
+"""The samplers on densities whose moments are known."""
+
+import numpy as np
+import pytest
+
+from isw.inference import sampling
+from isw.inference.parameters import Prior
+from isw.inference.posterior import Peak, Space
+
+
+def drawn(log_density, dimensions, seed=0):
+    space = Space({str(index): Prior(-30, 30) for index in range(dimensions)})
+
+    def density(points):
+        return np.where(space.holds(points), log_density(points), -np.inf), points
+
+    peak = Peak(np.zeros(dimensions), np.zeros(0), np.eye(dimensions))
+    return sampling.sample(density, space, peak, 2000, np.random.default_rng(seed))
+
+
+def banana(points):
+    """y - x² is a Gaussian of deviation 0.2, so y has the mean 1 and the variance 2.04."""
+    return -(points[:, 0] ** 2) / 2 - (points[:, 1] - points[:, 0] ** 2) ** 2 / 0.08
+
+
+def test_a_gaussian_needs_no_chain_even_from_a_poor_start():
+    rows, weights, convergence = drawn(lambda points: -np.sum((points - 1) ** 2, axis=1) / 4, 6)
+    assert (convergence.method, convergence.converged) == ("importance", True)
+    np.testing.assert_allclose(weights @ rows, 1, atol=0.1)
+    np.testing.assert_allclose(np.cov(rows.T, aweights=weights), 2 * np.eye(6), atol=0.2)
+
+
+def test_a_far_mode_is_found():
+    rows, weights, _ = drawn(lambda points: np.logaddexp(-(points**2) / 2, -((points - 20) ** 2) / 2)[:, 0], 1)
+    assert weights @ (rows[:, 0] > 10) == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_curved_posterior_goes_to_emcee_and_repeats():
+    rows, _, convergence = drawn(banana, 2)
+    assert (convergence.method, convergence.converged) == ("emcee", True)
+    assert convergence.gelman_rubin < 1.02
+    np.testing.assert_allclose(rows.mean(0), [0, 1], atol=0.12)
+    np.testing.assert_allclose(rows.std(0), [1, 2.04**0.5], rtol=0.12)
+    np.testing.assert_array_equal(drawn(banana, 2).rows, rows)
+
+
+def test_chains_that_disagree_are_seen():
+    chain = np.random.default_rng(0).normal(size=(200, 16, 2))
+    assert sampling._gelman_rubin(chain) < 1.01
+    chain[:, :4, 1] += 1
+    assert sampling._gelman_rubin(chain) > 1.05
