@@ -7,7 +7,7 @@ import pytest
 import isw
 from bench import baselines
 from bench.commands import Command
-from isw.multipoles.chain import diagnose
+from isw.stats.chains import diagnose
 
 full = pytest.mark.full
 

@@ -12,7 +12,9 @@ def direct_spectra(nz, ells, mu0=0.0, Sigma0=0.0):
     fiducial = isw.as_cosmology("planck18")
     omega_m, hubble = fiducial.omega_m, fiducial.expansion[0]
     # The radiation that makes up the fiducial expansion at last scattering.
-    omega_r = ((fiducial.expansion[-1] / hubble) ** 2 / (1 + fiducial.z[-1]) ** 3 - omega_m) / (1 + fiducial.z[-1])
+    omega_r = ((fiducial.expansion[-1] / hubble) ** 2 / (1 + fiducial.z[-1]) ** 3 - omega_m) / (
+        1 + fiducial.z[-1]
+    )
     log_a = np.linspace(-np.log1p(fiducial.z[-1]), 0, 6000)
     a = np.exp(log_a)
 
@@ -45,6 +47,8 @@ def direct_spectra(nz, ells, mu0=0.0, Sigma0=0.0):
     k, spectra = np.exp(log_k), []
     for ell in ells:
         bessel = spherical_jn(ell, np.outer(k, r))
-        windows = np.array([bessel @ density, bessel @ (lensing / r) * ell * (ell + 1) / k**2, bessel @ temperature / k**2])
+        windows = np.array(
+            [bessel @ density, bessel @ (lensing / r) * ell * (ell + 1) / k**2, bessel @ temperature / k**2]
+        )
         spectra.append(2 / np.pi * (windows * k**3 * fiducial.matter_power(log_k) * log_step) @ windows.T)
     return np.array(spectra)

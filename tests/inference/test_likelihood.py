@@ -71,13 +71,20 @@ def test_outside_spectra_stand_in_for_the_theory():
 
 def test_the_fisher_matrix_is_the_curvature():
     likelihood = isw.Likelihood(euclid(2, lensing=True))
-    names, centre, steps = ["A", "sigma8"], np.array([1, likelihood.fiducial["sigma8"]]), np.diag([0.1, 0.005])
+    names, centre, steps = (
+        ["A", "sigma8"],
+        np.array([1, likelihood.fiducial["sigma8"]]),
+        np.diag([0.1, 0.005]),
+    )
 
     def at(point):
         return likelihood(dict(zip(names, point, strict=True)))
 
     curvature = [
-        [(at(centre + a - b) + at(centre - a + b) - at(centre + a + b) - at(centre - a - b)) / 4 for b in steps]
+        [
+            (at(centre + a - b) + at(centre - a + b) - at(centre + a + b) - at(centre - a - b)) / 4
+            for b in steps
+        ]
         for a in steps
     ]
     np.testing.assert_allclose(steps @ likelihood.fisher(names) @ steps, curvature, rtol=0.02, atol=0.002)

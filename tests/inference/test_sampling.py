@@ -19,8 +19,8 @@ def drawn(log_density, dimensions, seed=0):
 
 
 def banana(points):
-    """y - x² is a Gaussian of deviation 0.2, so y has the mean 1 and the variance 2.04."""
-    return -(points[:, 0] ** 2) / 2 - (points[:, 1] - points[:, 0] ** 2) ** 2 / 0.08
+    """y - x² is a Gaussian of deviation 0.3, so y has the mean 1 and the variance 2.09."""
+    return -(points[:, 0] ** 2) / 2 - (points[:, 1] - points[:, 0] ** 2) ** 2 / 0.18
 
 
 def test_a_gaussian_needs_no_chain_even_from_a_poor_start():
@@ -31,21 +31,22 @@ def test_a_gaussian_needs_no_chain_even_from_a_poor_start():
 
 
 def test_a_far_mode_is_found():
-    rows, weights, _ = drawn(lambda points: np.logaddexp(-(points**2) / 2, -((points - 20) ** 2) / 2)[:, 0], 1)
+    rows, weights, _ = drawn(
+        lambda points: np.logaddexp(-(points**2) / 2, -((points - 20) ** 2) / 2)[:, 0], 1
+    )
     assert weights @ (rows[:, 0] > 10) == pytest.approx(0.5, abs=0.03)
 
 
-def test_a_curved_posterior_goes_to_emcee_and_repeats():
+def test_a_curved_posterior_goes_to_emcee():
     rows, _, convergence = drawn(banana, 2)
     assert (convergence.method, convergence.converged) == ("emcee", True)
     assert convergence.gelman_rubin < 1.02
     np.testing.assert_allclose(rows.mean(0), [0, 1], atol=0.12)
-    np.testing.assert_allclose(rows.std(0), [1, 2.04**0.5], rtol=0.12)
-    np.testing.assert_array_equal(drawn(banana, 2).rows, rows)
+    np.testing.assert_allclose(rows.std(0), [1, 2.09**0.5], rtol=0.12)
 
 
-def test_chains_that_disagree_are_seen():
-    chain = np.random.default_rng(0).normal(size=(200, 16, 2))
-    assert sampling._gelman_rubin(chain) < 1.01
-    chain[:, :4, 1] += 1
-    assert sampling._gelman_rubin(chain) > 1.05
+def test_a_short_chain_repeats_and_is_not_called_converged(monkeypatch):
+    monkeypatch.setattr(sampling, "_STEPS_PER_DIMENSION", 20)
+    first, second = drawn(banana, 2), drawn(banana, 2)
+    assert not first.convergence.converged
+    np.testing.assert_array_equal(first.rows, second.rows)

@@ -5,7 +5,7 @@ from scipy import signal, stats
 
 import isw
 from isw._core.metropolis import Target
-from isw.multipoles.chain import diagnose
+from isw.stats.chains import diagnose
 
 
 def gaussian(amplitudes=(), positive=()):

@@ -11,6 +11,7 @@ from isw._base.errors import ConvergenceError
 from isw._base.progress import task
 from isw._base.types import Array
 from isw.inference.posterior import Peak, Space
+from isw.stats.chains import diagnose
 
 Density: TypeAlias = Callable[[Array], tuple[Array, Array]]
 """From points (n, dimensions) to their log densities, and a row of values to keep for each."""
@@ -21,10 +22,9 @@ _FROM_PRIOR = 0.15
 """The share of draws from the whole prior, which finds far modes and long tails in few dimensions."""
 _FEW = 4
 _FEWEST_BATCHES = 4
-_FEWEST_STEPS = 20
-_CHAIN_TIMES = 25
-"""A chain must last this many autocorrelation times for that time to be known."""
+_FEWEST_STEPS, _STEPS_PER_DIMENSION = 20, 1500
 _MOST_GELMAN_RUBIN = 1.02
+"""Between single walkers, this takes about 50 autocorrelation times."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Convergence:
     effective_samples : float
         Means are good to about 1 / √(this) of an error.
     autocorrelation_time, gelman_rubin : float or None
-        Of the worst parameter, for emcee. The second compares the halves of four groups of walkers.
+        Of the worst parameter, for emcee. The second is split R-hat between the walkers.
     """
 
     method: str
@@ -152,7 +152,9 @@ def _weighted_draws(
         log_weights = log_density - np.logaddexp.reduce(mixture)
         weights = normalised(log_weights)
         effective = 1 / (weights @ weights)
-        is_uneven = len(batches) >= _FEWEST_BATCHES and effective < enough * (len(points) - len(batches[0][0]))
+        is_uneven = len(batches) >= _FEWEST_BATCHES and effective < enough * (
+            len(points) - len(batches[0][0])
+        )
         if effective >= wanted or is_uneven:
             return points, log_weights, rows
         report(0.9 * effective / wanted)
@@ -181,41 +183,33 @@ def _ensemble(
     # Gumbel noise draws in proportion to the weights, without repeats.
     start = points[np.argsort(log_weights + rng.gumbel(size=len(points)))[-walkers:]]
     # In few dimensions the other walkers' density is a good proposal, which follows any curved shape.
-    moves = [(emcee.moves.KDEMove(), 0.85 if dimensions <= 2 * _FEW else 0), (emcee.moves.DEMove(), 0.15)]
+    # Short steps lead a walker along a thin tail, where that density has nothing.
+    moves = [
+        (emcee.moves.KDEMove(), 0.6 if dimensions <= 2 * _FEW else 0),
+        (emcee.moves.DEMove(), 0.15),
+        (emcee.moves.DEMove(gamma0=0.4 / math.sqrt(dimensions)), 0.25 if dimensions <= 2 * _FEW else 0.03),
+    ]
 
     def with_rows(positions: Array) -> list[tuple[float, Array]]:
         return list(zip(*density(positions), strict=True))
 
     sampler = emcee.EnsembleSampler(walkers, dimensions, with_rows, moves=moves, vectorize=True)
     state = emcee.State(start, random_state=np.random.RandomState(rng.integers(2**32)).get_state())
-    most_steps = max(2000, 500 * dimensions, 100 * wanted // walkers)
+    most_steps = _STEPS_PER_DIMENSION * dimensions * max(1, wanted // (100 * walkers))
     converged = False
     while not converged and sampler.iteration < most_steps:
-        state = sampler.run_mcmc(state, max(_FEWEST_STEPS, sampler.iteration // 8), skip_initial_state_check=True)
+        state = sampler.run_mcmc(
+            state, max(_FEWEST_STEPS, sampler.iteration // 8), skip_initial_state_check=True
+        )
         burn_in = sampler.iteration // 6
         chain = sampler.get_chain(discard=burn_in)
-        with np.errstate(invalid="ignore"):  # A walker that has not yet moved has no autocorrelation.
-            time = max(
-                float(np.nan_to_num(emcee.autocorr.integrated_time(chain, tol=0), nan=len(chain)).max()), 1
-            )
-        effective, ratio = walkers * len(chain) / time, _gelman_rubin(chain)
-        share = min(effective / wanted, len(chain) / (_CHAIN_TIMES * time))
-        converged = share >= 1 and ratio < _MOST_GELMAN_RUBIN
+        ratios, sizes = np.transpose([diagnose(values) for values in chain.T])
+        ratio, effective = float(ratios.max()), max(float(sizes.min()), 1)
+        time = walkers * len(chain) / effective
+        share = min(effective / wanted, (_MOST_GELMAN_RUBIN - 1) / max(ratio - 1, 1e-9))
+        converged = share >= 1
         report(0.1 + 0.85 * min(share, 1))
     rows = sampler.get_blobs(discard=burn_in, thin=max(1, int(time / 4)), flat=True)
     spent = len(points) + walkers * sampler.iteration
     convergence = Convergence("emcee", converged, spent, effective, time, ratio)
     return Samples(rows, np.full(len(rows), 1 / len(rows)), convergence)
-
-
-def _gelman_rubin(chain: Array) -> float:
-    parts = [
-        part.reshape(-1, chain.shape[-1])
-        for half in np.array_split(chain, 2)
-        for part in np.split(half, 4, 1)
-    ]
-    between, within = (
-        np.var([part.mean(0) for part in parts], 0, ddof=1),
-        np.mean([part.var(0) for part in parts], 0),
-    )
-    return float(np.sqrt(1 + between / within).max())

@@ -16,7 +16,8 @@ from isw._base.results import Result
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Seed, Spectrum
 from isw._base.workers import run_all, slices, worker_count
-from isw.multipoles.chain import Chain, diagnose, run_chains
+from isw.multipoles.chain import Chain, run_chains
+from isw.stats.chains import diagnose
 
 DRAWS_PER_STREAM = 16384
 MOMENT_DRAWS = 2**16

@@ -24,6 +24,7 @@ KINDS = (
     Demo,
     Detection,
     DetectionGrid,
+    Fit,
     Forecast,
     LargeAngles,
     Posterior,
