@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from isw.inference import sampling
 from isw.inference.parameters import Prior
@@ -19,8 +20,9 @@ def drawn(log_density, dimensions, seed=0):
 
 
 def banana(points):
-    """y - x² is a Gaussian of deviation 0.3, so y has the mean 1 and the variance 2.09."""
-    return -(points[:, 0] ** 2) / 2 - (points[:, 1] - points[:, 0] ** 2) ** 2 / 0.18
+    """y - x² is a Gaussian of deviation 0.3, and x a unit one cut at ±2."""
+    x, y = points.T
+    return np.where(np.abs(x) < 2, -(x**2) / 2 - (y - x**2) ** 2 / 0.18, -np.inf)
 
 
 def test_a_gaussian_needs_no_chain_even_from_a_poor_start():
@@ -41,8 +43,9 @@ def test_a_curved_posterior_goes_to_emcee():
     rows, _, convergence = drawn(banana, 2)
     assert (convergence.method, convergence.converged) == ("emcee", True)
     assert convergence.gelman_rubin < 1.02
-    np.testing.assert_allclose(rows.mean(0), [0, 1], atol=0.12)
-    np.testing.assert_allclose(rows.std(0), [1, 2.09**0.5], rtol=0.12)
+    square, fourth = (stats.truncnorm(-2, 2).moment(order) for order in (2, 4))
+    np.testing.assert_allclose(rows.mean(0), [0, square], atol=0.06)
+    np.testing.assert_allclose(rows.var(0), [square, fourth - square**2 + 0.09], rtol=0.1)
 
 
 def test_a_short_chain_repeats_and_is_not_called_converged(monkeypatch):

@@ -9,6 +9,7 @@ from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
 from isw.inference.forecast import Forecast
+from isw.inference.results import Fit
 from isw.multipoles.chain import Chain
 from isw.multipoles.posterior import Posterior
 from isw.spectra.power_spectrum import PowerSpectrum
