@@ -26,8 +26,12 @@ from .filling.inpaint import inpaint as inpaint
 from .filling.threshold import threshold as threshold
 from .harmonics.covariance import pixel_covariance as pixel_covariance
 from .harmonics.modes import modes_from_alm as modes_from_alm
+from .inference.fit import fit as fit
 from .inference.forecast import Forecast as Forecast
 from .inference.forecast import forecast as forecast
+from .inference.likelihood import Likelihood as Likelihood
+from .inference.parameters import Prior as Prior
+from .inference.results import Fit as Fit
 from .mocks.faults import Faults as Faults
 from .mocks.mask import galactic_mask as galactic_mask
 from .mocks.simulator import MockSky as MockSky
