@@ -25,7 +25,7 @@ from isw.sky.inputs import MapLike, MapsLike, assumption_notes, is_list_of_maps,
 from isw.sky.labels import warn_of
 from isw.sky.masks import kept_pixels
 from isw.sky.skymap import SkyMap
-from isw.theory.cmb import read_cmb_spectrum, spectrum_array
+from isw.theory.cmb import checked_cmb_spectrum, spectrum_array
 from isw.theory.spectra import Spectra
 
 SECONDS_PER_PIXEL = 2e-8
@@ -196,9 +196,9 @@ def _checked_spectrum(cl: Any, lmax: int, flat_weights: bool) -> Spectrum | None
         return None
     if flat_weights:
         raise InputError("flat_weights=True ignores the spectrum; give either cl or flat_weights")
-    if isinstance(cl, str | os.PathLike):
-        cl = read_cmb_spectrum(cl)
-    spectrum = spectrum_array("cl", cl.tt if isinstance(cl, Spectra) else cl)
+    # An array may be the spectrum of any field, so it is not judged against the CMB's.
+    is_cmb = isinstance(cl, str | os.PathLike) or hasattr(cl, "tt")
+    spectrum = checked_cmb_spectrum(cl) if is_cmb else spectrum_array("cl", cl)
     if len(spectrum) <= lmax:
         raise InputError(f"cl ends at l={len(spectrum) - 1}; give it up to lmax={lmax}, or lower lmax")
     vanishes = spectrum[2 : lmax + 1] <= spectrum[2 : lmax + 1].max() / WIDEST_SPECTRUM
