@@ -16,6 +16,7 @@ from isw.harmonics.modes import multiplicity
 from isw.inference.expected import ExpectedError, expected_bandpowers, expected_errors
 from isw.mocks.survey import Survey, SurveyLike, as_surveys
 from isw.theory.cmb import checked_cmb_spectrum, spectrum_array
+from isw.theory.curves import Curve
 from isw.theory.predictions import joint_spectra
 from isw.theory.spectra import Spectra, predicted_weights
 from isw.theory.tracers import CmbLensing
@@ -175,6 +176,13 @@ def _from_spectra(spectra: Spectra, shot_noise: Any, lensing_noise: Any, lmax: i
     return _Setting(spectra, np.outer(levels, np.ones(lmax + 1)), labels, "the spectra given")
 
 
+def _described(survey: Survey) -> str:
+    """With what was read from its tables."""
+    curves = (survey.tracer.nz, survey.tracer.bias, survey.tracer.magnification)
+    read = [note.removesuffix(".") for curve in curves if isinstance(curve, Curve) for note in curve.notes]
+    return ". ".join([survey.description, *read])
+
+
 def _from_surveys(
     surveys: list[Survey], shot_noise: Any, lensing_noise: Any, lmax: int, limber: bool
 ) -> _Setting:
@@ -182,7 +190,7 @@ def _from_surveys(
         raise InputError("shot_noise is for Spectra; a survey's comes from its density")
     tracers: list[Any] = [survey.tracer for survey in surveys]
     noise = [np.full(lmax + 1, survey.shot_noise) for survey in surveys]
-    labels = [(survey.name, survey.description) for survey in surveys]
+    labels = [(survey.name, _described(survey)) for survey in surveys]
     if lensing_noise is not None:
         is_white = np.ndim(lensing_noise) == 0
         level = spectrum_array("lensing_noise", [lensing_noise] * (lmax + 1) if is_white else lensing_noise)
