@@ -33,3 +33,19 @@ def test_a_refusal_gives_the_size_and_the_remedy():
     check_memory(1e8, "this job", "")
     with pytest.raises(isw.InputError, match=r"this job needs about 1,000,000.0 GB .*; lower count"):
         check_memory(1e15, "this job", "lower count")
+
+
+@pytest.mark.parametrize(
+    "job",
+    [
+        lambda: isw.simulate("euclid", 2048),
+        lambda: isw.campaign(nside=2048),
+        lambda: isw.pixel_covariance([0, 0, 1], 32),
+        lambda: isw.wild_bootstrap([1, 2, 3], [3, 1, 2], resamples=10**8),
+        lambda: isw.read_catalogue("unread.csv", nside=8192),
+    ],
+)
+def test_a_large_job_is_refused_before_its_work(job, monkeypatch):
+    monkeypatch.setattr("isw._base.limits.available_memory", lambda: 5e8)
+    with pytest.raises(isw.InputError, match=r"needs about [\d.]+ [GM]B of memory, but 500 MB is available"):
+        job()

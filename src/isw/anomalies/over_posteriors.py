@@ -7,7 +7,7 @@ import numpy as np
 
 from isw._base.arguments import whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_SAMPLED_VALUES, MAX_SIMULATIONS
+from isw._base.limits import MAX_SAMPLED_VALUES, MAX_SIMULATIONS, check_memory
 from isw._base.progress import task
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Seed
@@ -73,6 +73,7 @@ def multipole_anomalies(
     named = _named(posteriors)
     most = min(MAX_SIMULATIONS, MAX_SAMPLED_VALUES // max(each.location.size for each in named.values()))
     samples = whole_number("samples", samples, least=100, most=most)
+    check_memory(250 * samples, f"samples={samples}", "use fewer")
     own = as_statistics(
         statistics, [name for each in named.values() for name in low_multipole_names(each.ells)]
     )

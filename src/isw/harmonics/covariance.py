@@ -8,7 +8,7 @@ import numpy as np
 
 from isw._base.arguments import numbers, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_COVARIANCE_PIXELS, MAX_NSIDE
+from isw._base.limits import MAX_COVARIANCE_PIXELS, MAX_NSIDE, check_memory
 from isw._base.types import Array, Spectrum
 from isw._base.workers import run_all, slices, worker_count
 from isw._core import legendre
@@ -71,6 +71,7 @@ def check_matrix_size(pixels: int, nside: int) -> None:
             f"nside={nside} keeps {pixels} pixels, whose covariance would need {8e-9 * pixels**2:,.1f} GB of "
             f"memory; use nside <= 32, or keep at most {MAX_COVARIANCE_PIXELS} pixels"
         )
+    check_memory(8 * pixels**2, f"the covariance of {pixels:,} pixels", f"use an nside below {nside}")
 
 
 def _kept_pixels(mask: Any, nside: int) -> Array:

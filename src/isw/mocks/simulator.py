@@ -10,7 +10,7 @@ import numpy as np
 
 from isw._base.arguments import one_of, real_number, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_MOCK_NSIDE
+from isw._base.limits import MAX_MOCK_NSIDE, check_memory
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Mask, Modes, Seed, Spectrum
 from isw._base.workers import run_all, worker_count
@@ -96,6 +96,8 @@ class Simulator:
     ) -> None:
         self.surveys = as_surveys(survey)
         self.nside = whole_number("nside", nside, least=1, most=MAX_MOCK_NSIDE)
+        needed = (90 + 40 * len(self.surveys)) * 12 * self.nside**2
+        check_memory(needed, f"a mock sky at nside={self.nside}", "lower nside, or give fewer surveys")
         self.field = one_of("field", field, FIELDS)
         self.lensing_noise = (
             None if lensing_noise is None else real_number("lensing_noise", lensing_noise, least=0)

@@ -13,7 +13,7 @@ from scipy.special import log_ndtr, ndtri_exp
 from isw._base import progress
 from isw._base.arguments import numbers, one_of, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_RESAMPLES
+from isw._base.limits import MAX_RESAMPLES, check_memory
 from isw._base.results import Result
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Seed
@@ -111,6 +111,7 @@ def wild_bootstrap(
     """
     one_of("method", method, METHODS)
     resamples = whole_number("resamples", resamples, least=1, most=MAX_RESAMPLES)
+    check_memory(9 * resamples, f"resamples={resamples}", "use fewer")
     (y, y_unit), (x, x_unit) = _scaled_modes("y", y), _scaled_modes("x", x)
     if x.size != y.size:
         raise InputError(f"y has {y.size} modes and x has {x.size}; give the same modes of both")

@@ -12,7 +12,7 @@ import numpy as np
 from isw._base import progress
 from isw._base.arguments import one_of, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_NSIDE
+from isw._base.limits import MAX_NSIDE, check_memory
 from isw._base.tables.formats import chosen_table, open_tables
 from isw._base.tables.table import Table
 from isw._base.types import Array, FilePath
@@ -115,6 +115,7 @@ def read_catalogue(
     2
     """
     nside = whole_number("nside", nside, least=1, most=MAX_NSIDE)
+    check_memory(96 * nside**2, f"a map of counts at nside={nside}", "lower nside")
     frame, workers = frame_name(frame), worker_count(workers)
     _check_options(positions, angle_unit, z_range)
     opened = partial(_open, path, table, [*(positions or ()), weight, redshift])
