@@ -4,12 +4,14 @@
 `share_skies` chooses between the two for a stack. Work comes in pieces short enough for Ctrl-C.
 """
 
+import _thread
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from threading import Thread
+from functools import partial
+from threading import Lock, Thread
 from typing import Protocol, TypeVar
 
 from isw._base.cores import worker_count as worker_count
@@ -66,7 +68,31 @@ def team_size(lmax: int, workers: int) -> int:
     return max(1, min(workers, lmax // ORDERS_PER_THREAD))
 
 
-def _together(steps: Callable[[int], Iterator[object]], threads: int) -> None:
+def _start(target: Callable[[], None], compiled: bool) -> Callable[[], object]:
+    """Start a thread, and return the call that waits for its end.
+
+    `Thread.start` sleeps until the thread runs, which takes a tenth of a small transform. Compiled work needs
+    nothing else from `threading`, and so goes without.
+    """
+    if not compiled:
+        (thread := Thread(target=target)).start()
+        return thread.join
+    running = Lock()
+
+    def run() -> None:
+        target()
+        running.release()
+
+    def join() -> None:
+        with running:
+            pass
+
+    running.acquire()
+    _thread.start_new_thread(run, ())
+    return join
+
+
+def _together(steps: Callable[[int], Iterator[object]], threads: int, *, compiled: bool = False) -> None:
     """Exhaust ``steps(thread)`` on each of `threads`. A failure in one stops the others after their step.
 
     The caller is thread 0: short work is over in about the time that it would take to sleep and wake.
@@ -81,18 +107,17 @@ def _together(steps: Callable[[int], Iterator[object]], threads: int) -> None:
         except BaseException as failure:
             failures.append(failure)
 
-    others: list[Thread] = []
+    joins = []
     try:
         for thread in range(1, threads):
-            (other := Thread(target=exhaust, args=(thread,))).start()
-            others.append(other)
+            joins.append(_start(partial(exhaust, thread), compiled))
         exhaust(0)
-        for other in others:
-            other.join()
+        for join in joins:
+            join()
     except BaseException as failure:
         failures.append(failure)
-        for other in others:
-            other.join()
+        for join in joins:
+            join()
     if failures:
         raise failures[0]
 
@@ -123,7 +148,7 @@ def run_shared(job: SharedJob, seconds: float) -> None:
             job.run(tasks.stop, thread)
             yield
 
-    _together(steps, job.threads)
+    _together(steps, job.threads, compiled=True)
 
 
 def share_skies(

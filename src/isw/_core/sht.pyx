@@ -41,6 +41,7 @@ cdef extern from "sht.h" nogil:
         double *output[SHT_MOST_FIELDS]
         sht_map maps[SHT_MOST_FIELDS]
         void *sums
+        int32_t (*taken)[2]
 
     ctypedef struct sht_kernels:
         size_t (*slot_bytes)(const sht_job *) noexcept nogil
@@ -158,7 +159,9 @@ cdef class Job:
         cdef size_t sums_bytes = slots * self.kernels.slot_bytes(&self.job)
         self.scratch_bytes = self.kernels.scratch_bytes(&self.job)
         cdef unsigned char[::1] memory = np.empty(sums_bytes + self.threads * self.scratch_bytes + 64, np.uint8)
-        self.held.append(memory)
+        cdef int32_t[::1] taken = np.zeros(2 * plan.stages.shape[0], np.int32)
+        self.held += [memory, taken]
+        self.job.taken = <int32_t (*)[2]>&taken[0]
         self.job.sums = &memory[64 - <uintptr_t>&memory[0] % 64]
         self.scratch = <char *>self.job.sums + sums_bytes
 

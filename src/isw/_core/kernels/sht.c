@@ -113,11 +113,13 @@ static size_t lay_out_worker(worker *w, const sht_job *job, char *base) {
 }
 
 static void run_task(const sht_job *job, const sht_stage *stage, int task, int thread, worker *w) {
-    const int index = stage->first + task;
     if (stage->kind == SHT_FROM_ALM || stage->kind == SHT_TO_ALM) {
         legendre(&w->legendre, stage, task * SHT_ORDERS_PER_TASK, (task + 1) * SHT_ORDERS_PER_TASK);
         return;
     }
+    /* Threads work inwards from both ends. They then need different tables, and touch different pages first. */
+    const int taken = __atomic_fetch_add(job->taken[stage - job->plan->stages] + thread % 2, 1, __ATOMIC_RELAXED);
+    const int index = thread % 2 ? stage->stop - 1 - taken : stage->first + taken;
     const sht_group *group = job->plan->groups + index;
     if (stage->kind == SHT_ALIAS)
         alias(job, index, w->bins);

@@ -61,6 +61,7 @@ typedef struct {
     double *input[SHT_MOST_FIELDS], *output[SHT_MOST_FIELDS];
     sht_map maps[SHT_MOST_FIELDS];
     void *sums;
+    int32_t (*taken)[2]; /* for each stage, the groups taken from either end; zero at first */
     char gap[64];
     int64_t claimed, finished; /* tasks */
 } sht_job;

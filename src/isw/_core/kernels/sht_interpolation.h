@@ -35,17 +35,17 @@ INLINE vec windowed_sinc(const sht_plan *plan, vec distance) {
 }
 
 /* Two vectors of one order, from `count` near vectors. `turn` is 2 to exchange north and south. */
-INLINE void add_near_rings(vec sums[2][4], const interpolation *t, const group_weights *weights, int v, int count,
+INLINE void add_near_rings(vec sums[][2][4], const interpolation *t, const group_weights *weights, int v, int count,
                            int m, const int turn) {
     for (int near = 0; near < count; near++, weights += LANES) {
         if (m >= t->stop_orders[near]) continue;
         const double *values = (const double *)(t->sources[near] + m);
         fetch(t->sources[near] + m + 2, sizeof(ring_sum));
-        UNROLLED for (int lane = 0; lane < LANES; lane++)
-            UNROLLED for (int j = 0; j < 4; j++) {
-                const double value = values[(j ^ turn) * LANES + lane];
-                sums[0][j] += value * weights[lane][v], sums[1][j] += value * weights[lane][v + 1];
-            }
+        UNROLLED for (int lane = 0; lane < LANES; lane++) {
+            double terms[4];
+            UNROLLED for (int j = 0; j < 4; j++) terms[j] = values[(j ^ turn) * LANES + lane];
+            add_terms(sums[lane % MOST_TOGETHER], terms, weights[lane] + v);
+        }
     }
 }
 
@@ -73,14 +73,17 @@ static void interpolate(const sht_job *job, const interpolation *t, int group, i
         }
         for (int m = 0; m < plan->groups[group].stop_order; m++)
             for (int v = 0; v < VECTORS; v += 2) {
-                vec sums[2][4] = {0};
+                vec sums[2][2][4] = {0};
                 vec *const to[2] = {(vec *)(sums_of(job, slot, v, field) + m),
                                     (vec *)(sums_of(job, slot, v + 1, field) + m)};
                 add_near_rings(sums, t, t->by_parity[at_pole & (m + plan->spin)], v, count, m, 0);
                 if (at_equator) add_near_rings(sums, t, t->mirrored, v, count, m, 2);
                 UNROLLED for (int i = 0; i < 2; i++) {
                     fetch(to[i] + 8, sizeof(ring_sum));
-                    UNROLLED for (int j = 0; j < 4; j++) to[i][j] = adding ? to[i][j] + sums[i][j] : sums[i][j];
+                    UNROLLED for (int j = 0; j < 4; j++) {
+                        const vec sum = MOST_TOGETHER > 1 ? sums[0][i][j] + sums[1][i][j] : sums[0][i][j];
+                        to[i][j] = adding ? to[i][j] + sum : sum;
+                    }
                 }
             }
     }

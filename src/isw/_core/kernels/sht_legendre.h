@@ -39,7 +39,7 @@ static void lay_out_order(order *o, const sht_job *job, char *base, size_t *used
     o->powers = carve(base, used, groups * sizeof(sine_power));
     o->walks = carve(base, used, 2 * groups * sizeof(walk));
     o->leaps = carve(base, used, 2 * groups * sizeof(leap));
-    o->sums = carve(base, used, groups * job->fields * sizeof *o->sums);
+    o->sums = carve(base, used, groups * (job->fields + 2) * sizeof *o->sums);
     o->chosen = carve(base, used, groups * sizeof(int));
 }
 
@@ -70,7 +70,7 @@ static int start_scalar_walks(order *o, int lmax) {
     for (int i = 0; i < o->chosen_count; i++) {
         const int group = o->chosen[i];
         walk *w = o->walks + i;
-        w->sums = o->sums + i * o->job->fields;
+        w->sums = o->sums + i * (o->job->fields | 1); /* odd, to spread them over the cache */
         w->origin = is_polar(&o->band, group) ? FROM_ONE : FROM_ZERO;
         for (int v = 0; v < VECTORS; v++) {
             const vec x = load(o->band.cosine + group * SHT_GROUP + v * LANES);
@@ -128,13 +128,18 @@ static void analyse_scalars(order *o, int count) {
     project_walks(o->walks, o->chosen_count, &o->steps, count, o->job->fields, o->leaps, o->alm, o->job->fields);
 }
 
-static void scalar_order(order *o) {
+static __attribute__((noinline)) void scalar_order(order *o) {
     const int length = o->band.lmax - o->m + 1, count = start_scalar_walks(o, o->band.lmax);
-    if (o->adjoint) analyse_scalars(o, count);
-    for (int field = 0; field < o->job->fields; field++)
-        o->adjoint ? unpack_double_steps(&o->steps, field, o->alm[field], length)
-                   : pack_double_steps(&o->steps, field, o->alm[field], length, count);
-    if (!o->adjoint) synthesise_scalars(o, count);
+    const int fields = o->job->fields;
+    if (o->adjoint) {
+        analyse_scalars(o, count);
+        fields > 1 ? unpack_double_steps(&o->steps, 0, fields, o->alm, length)
+                   : unpack_double_steps(&o->steps, 0, 1, o->alm, length);
+    } else {
+        fields > 1 ? pack_double_steps(&o->steps, 0, fields, o->alm, length, count)
+                   : pack_double_steps(&o->steps, 0, 1, o->alm, length, count);
+        synthesise_scalars(o, count);
+    }
 }
 
 #include "sht_spin.h"

@@ -13,9 +13,12 @@ INLINE cvec root_of_unity(vec count, vec period) {
     const vec inverse = 1 / period, rounded = 4 * count * inverse + 0x1.8p52;
     const vec angle = (4 * count - (rounded - 0x1.8p52) * period) * inverse * 1.57079632679489661923;
     const vec square = angle * angle;
-    vec c = splat(1), s = splat(1);
-#pragma GCC unroll 8
-    for (int n = 16; n; n -= 2) c = 1 - square * (1.0 / (n * (n - 1))) * c, s = 1 - square * (1.0 / (n * (n + 1))) * s;
+    double factorial = 355687428096000; /* 17! */
+    vec c = splat(17 / factorial), s = splat(1 / factorial);
+    UNROLLED for (int n = 15; n > 0; n -= 2) {
+        factorial /= (n + 1) * (n + 2);
+        c = n / factorial - square * c, s = 1 / factorial - square * s;
+    }
     s *= angle;
     const vmask odd = -((vmask)rounded & 1), opposite = -((vmask)rounded >> 1 & 1);
     const cvec turned = {choose(odd, -s, c), choose(odd, c, s)};

@@ -66,30 +66,47 @@ static void fill_double_steps(const step_table *steps, int count) {
     fill_steps(steps, count);
 }
 
-/* The series whose first two sums are the even part of Σ a[j] λ[j], and whose last two are the odd part / x. */
-static void pack_double_steps(const step_table *steps, int field, const duo *a, int length, int count) {
-    const double *gain = steps->gain, *epsilon = steps->epsilon;
-    duo *series = (duo *)steps->series[field];
-    const int whole = (length - 1) / 2;
-    for (ptrdiff_t k = 0; k < whole; k++) {
-        const duo even = gain[k] * (epsilon[2 * k + 1] * a[2 * k] + epsilon[2 * k + 2] * a[2 * k + 2]);
-        series[2 * k + 1] = gain[k] * a[2 * k + 1], series[2 * k] = even;
+/* The four terms of one step, or two neighbouring a_lm. */
+typedef double quad __attribute__((vector_size(32), aligned(8), may_alias));
+
+/* Step k takes `own` times the degrees 2k and 2k + 1, and `next` times the two after those. */
+INLINE void step_factors(const step_table *steps, ptrdiff_t k, quad *own, quad *next) {
+    const double gain = steps->gain[k], low = steps->epsilon[2 * k + 1], high = steps->epsilon[2 * k + 2];
+    *own = gain * ((quad){0, 0, 1, 1} + low * (quad){1, 1, 0, 0}), *next = gain * high * (quad){1, 1, 0, 0};
+}
+
+/* For the fields first … stop - 1, the series whose first two sums are the even part of Σ a[j] λ[j], and whose
+ * last two are the odd part / x. */
+INLINE void pack_double_steps(const step_table *steps, int first, int stop, duo *const *a, int length, int count) {
+    const step_table s = *steps;
+    quad own, next;
+    ptrdiff_t k = 0;
+    for (; 2 * k + 3 < length; k++) {
+        step_factors(&s, k, &own, &next);
+        for (int i = first; i < stop; i++)
+            *(quad *)s.series[i][k] = own * *(quad *)(a[i - first] + 2 * k) + next * *(quad *)(a[i - first] + 2 * k + 2);
     }
-    series[2 * whole] = gain[whole] * (epsilon[2 * whole + 1] * a[2 * whole]);
-    for (int j = 2 * whole + 1; j < 2 * count; j++) series[j] = (duo){0, 0};
-    if (length % 2 == 0) series[length - 1] = gain[whole] * a[length - 1];
+    for (; k < count; k++) {
+        step_factors(&s, k, &own, &next);
+        for (int i = first; i < stop; i++) {
+            duo last[4] = {0};
+            for (int j = 0; j < 3 && 2 * k + j < length; j++) last[j] = a[i - first][2 * k + j];
+            *(quad *)s.series[i][k] = own * *(quad *)last + next * *(quad *)(last + 2);
+        }
+    }
 }
 
 /* The transpose of `pack_double_steps`, which adds to `a`. */
-static void unpack_double_steps(const step_table *steps, int field, duo *a, int length) {
-    const double *gain = steps->gain, *epsilon = steps->epsilon;
-    const duo *series = (const duo *)steps->series[field];
-    duo carried = {0, 0};
-    for (ptrdiff_t k = 0; 2 * k < length; k++) {
-        const duo even = gain[k] * series[2 * k];
-        a[2 * k] += carried + epsilon[2 * k + 1] * even;
-        if (2 * k + 1 < length) a[2 * k + 1] += gain[k] * series[2 * k + 1];
-        carried = epsilon[2 * k + 2] * even;
+INLINE void unpack_double_steps(const step_table *steps, int first, int stop, duo *const *a, int length) {
+    const step_table s = *steps;
+    quad own, next, carried = {0};
+    for (ptrdiff_t k = 0; 2 * k < length; k++, carried = next) {
+        step_factors(&s, k, &own, &next);
+        for (int i = first; i < stop; i++) {
+            const quad sum = own * *(quad *)s.series[i][k] + carried * *(quad *)s.series[i][k - (k > 0)];
+            if (2 * k + 1 < length) *(quad *)(a[i - first] + 2 * k) += sum;
+            else a[i - first][2 * k] += (duo){sum[0], sum[1]};
+        }
     }
 }
 
@@ -134,48 +151,59 @@ static void skip_negligible(walk *walks, int walk_count, const step_table *steps
         }
 }
 
+/* Eight sums are too few to hide the delay of a product, and only the widest path has registers for more. */
+enum { MOST_TOGETHER = LANES == 8 ? 2 : 1 };
+
 INLINE void add_terms(vec sums[2][4], const double terms[4], const vec values[2]) {
-    for (int j = 0; j < 4; j++) sums[0][j] += terms[j] * values[0], sums[1][j] += terms[j] * values[1];
+    UNROLLED for (int j = 0; j < 4; j++) sums[0][j] += terms[j] * values[0], sums[1][j] += terms[j] * values[1];
 }
 
 INLINE void copy_sums(vec to[2][4], const vec from[2][4]) {
     UNROLLED for (int j = 0; j < 4; j++) to[0][j] = from[0][j], to[1][j] = from[1][j];
 }
 
-/* Two vectors fill the registers. The first series is summed along with the recurrence. With `shared`, the
- * polynomials are kept for the others, in tiles that stay in the first cache. */
-INLINE void evaluate_pair(walk *w, int v, const step_table *steps, int count, int series, const int shared) {
-    enum { TILE = 8192 / ISW_VECTOR_BYTES };
-    const double *slopes = steps->slope, *offsets = steps->offset[w->origin], (*terms)[4] = steps->series[0];
+/* Steps first … stop - 1 of `together` series, on two vectors. The first series take the steps, and with
+ * `shared` keep the polynomials for the others. */
+INLINE void evaluate_steps(walk *w, int v, const step_table *steps, ptrdiff_t first, ptrdiff_t stop, int series,
+                           const int together, vec (*kept)[2], const int stepping, const int shared) {
+    const double *slopes = steps->slope, *offsets = steps->offset[w->origin];
+    const double(*const terms[2])[4] = {steps->series[series], steps->series[series + together - 1]};
     const vec u[2] = {w->u[v], w->u[v + 1]};
-    vec odd[2] = {w->previous[v], w->previous[v + 1]}, even[2] = {w->current[v], w->current[v + 1]};
-    vec kept[TILE][2], sums[2][4] = {0};
-    for (int i = 0; i < series; i++) copy_sums(w->sums[i] + v, sums);
-    for (ptrdiff_t first = w->next, stop; first < count; first = stop) {
-        stop = shared && first + TILE < count ? first + TILE : count;
-        if (shared) copy_sums(sums, w->sums[0] + v);
-        for (ptrdiff_t k = first; k < stop; k += 2) {
-            advance(odd, even, u, slopes[k], offsets[k], 2);
-            add_terms(sums, terms[k], even);
-            for (int i = 0; shared && i < 2; i++) kept[k - first][i] = even[i], kept[k + 1 - first][i] = odd[i];
-            advance(even, odd, u, slopes[k + 1], offsets[k + 1], 2);
-            add_terms(sums, terms[k + 1], odd);
-        }
-        copy_sums(w->sums[0] + v, sums);
-        for (int i = 1; shared && i < series; i++) {
-            const double(*others)[4] = steps->series[i] + first;
-            copy_sums(sums, w->sums[i] + v);
-            for (ptrdiff_t k = 0; k < stop - first; k += 2)
-                add_terms(sums, others[k], kept[k]), add_terms(sums, others[k + 1], kept[k + 1]);
-            copy_sums(w->sums[i] + v, sums);
-        }
+    vec odd[2], even[2], sums[2][2][4] = {0};
+    for (int i = 0; i < 2; i++) {
+        odd[i] = first > w->next ? kept[-2][i] : w->previous[v + i];
+        even[i] = first > w->next ? kept[-1][i] : w->current[v + i];
     }
+    for (int i = 0; first > w->next && i < together; i++) copy_sums(sums[i], w->sums[series + i] + v);
+    for (ptrdiff_t k = first; k < stop; k += 2) {
+        if (stepping) advance(odd, even, u, slopes[k], offsets[k], 2);
+        UNROLLED for (int i = 0; i < together; i++) add_terms(sums[i], terms[i][k], stepping ? even : kept[k - first]);
+        for (int i = 0; stepping && shared && i < 2; i++) kept[k - first][i] = even[i], kept[k + 1 - first][i] = odd[i];
+        if (stepping) advance(even, odd, u, slopes[k + 1], offsets[k + 1], 2);
+        UNROLLED for (int i = 0; i < together; i++)
+            add_terms(sums[i], terms[i][k + 1], stepping ? odd : kept[k + 1 - first]);
+    }
+    UNROLLED for (int i = 0; i < together; i++) copy_sums(w->sums[series + i] + v, sums[i]);
+    for (int i = 0; stepping && shared && i < 2; i++) kept[-2][i] = odd[i], kept[-1][i] = even[i];
 }
 
-/* sums = each series up to an even `count`. */
+/* sums = each series up to an even `count`. Shared polynomials come in tiles that stay in the first cache. */
 static void evaluate_series(walk *w, const step_table *steps, int count, int series) {
-    for (int v = 0; v < VECTORS; v += 2)
-        series > 1 ? evaluate_pair(w, v, steps, count, series, 1) : evaluate_pair(w, v, steps, count, 1, 0);
+    enum { TILE = 8192 / ISW_VECTOR_BYTES };
+    vec tile[2 + TILE][2], (*kept)[2] = tile + 2; /* the two before it are where the walk stands */
+    const int leading = series % MOST_TOGETHER ? 1 : MOST_TOGETHER;
+    for (int v = 0; v < VECTORS; v += 2) {
+        if (series == 1) evaluate_steps(w, v, steps, w->next, count, 0, 1, kept, 1, 0);
+        else if (series == leading) evaluate_steps(w, v, steps, w->next, count, 0, MOST_TOGETHER, kept, 1, 0);
+        else
+            for (int first = w->next; first == w->next || first < count; first += TILE) {
+                const int stop = first + TILE < count ? first + TILE : count;
+                leading == 1 ? evaluate_steps(w, v, steps, first, stop, 0, 1, kept, 1, 1)
+                             : evaluate_steps(w, v, steps, first, stop, 0, MOST_TOGETHER, kept, 1, 1);
+                for (int i = leading; i < series; i += MOST_TOGETHER)
+                    evaluate_steps(w, v, steps, first, stop, i, MOST_TOGETHER, kept, 0, 1);
+            }
+    }
 }
 
 /* The polynomials of LEAP steps of one walk. */
@@ -188,18 +216,23 @@ enum { STEPS_AT_ONCE = LANES == 8 ? 4 : 2 };
 INLINE void project_steps(walk *walks, int walk_count, const step_table *steps, ptrdiff_t first, int k, int series,
                           leap *kept, const int stepping, const int shared) {
     vec totals[4 * STEPS_AT_ONCE] = {0};
-    const double *slopes = steps->slope + first + k;
-    for (walk *w = walks; w < walks + walk_count; w++, kept++) {
+    vec(*values)[VECTORS] = *kept + k;
+    double slopes[STEPS_AT_ONCE], offsets[STEPS_AT_ONCE];
+    UNROLLED for (int i = 0; i < STEPS_AT_ONCE; i++) slopes[i] = steps->slope[first + k + i];
+    for (walk *w = walks; w < walks + walk_count; w++, values += LEAP) {
         if (w->next > first) continue;
-        const double *offsets = steps->offset[w->origin] + first + k;
-        const vec(*sums)[4] = w->sums[series];
+        const vec(*all_sums)[4] = w->sums[series];
+        UNROLLED for (int i = 0; i < STEPS_AT_ONCE; i++) offsets[i] = steps->offset[w->origin][first + k + i];
+        UNROLLED for (int line = 0; shared && line < 8 * STEPS_AT_ONCE / LEAP; line++)
+            __builtin_prefetch((const char *)(all_sums + VECTORS) + 64 * (k + line)); /* the next series */
         UNROLLED for (int v = 0; v < VECTORS; v++) {
+            const vec u = w->u[v], sums[4] = {all_sums[v][0], all_sums[v][1], all_sums[v][2], all_sums[v][3]};
             vec previous = w->previous[v], current = w->current[v];
             UNROLLED for (int i = 0; i < STEPS_AT_ONCE; i++) {
-                const vec value = stepping ? current : (*kept)[k + i][v];
-                UNROLLED for (int j = 0; j < 4; j++) totals[4 * i + j] += value * sums[v][j];
-                if (stepping && shared) (*kept)[k + i][v] = value;
-                current = (slopes[i] * w->u[v] + offsets[i]) * value - previous, previous = value;
+                const vec value = stepping ? current : values[i][v];
+                UNROLLED for (int j = 0; j < 4; j++) totals[4 * i + j] += value * sums[j];
+                if (stepping && shared) values[i][v] = value;
+                current = (slopes[i] * u + offsets[i]) * value - previous, previous = value;
             }
             if (stepping) w->previous[v] = previous, w->current[v] = current;
         }

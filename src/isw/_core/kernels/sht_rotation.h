@@ -52,7 +52,7 @@ static void start_rows(degree *d, double corner) {
 static void quarter_turn(degree *d) {
     for (int m = 1; m <= d->l; m++) d->reversed[d->l - m] = 2 * d->orders[m];
     d->reversed[d->l] = (duo){d->orders[0][0], 0};
-    pack_double_steps(&d->steps, 0, d->reversed, d->l + 1, d->count);
+    pack_double_steps(&d->steps, 0, 1, &d->reversed, d->l + 1, d->count);
     for (int first = 0; first <= d->l; first += SHT_GROUP) {
         walk *w = d->walks + first / SHT_GROUP;
         vec row_sums[1][VECTORS][4];

@@ -30,7 +30,7 @@ static void spin_two_order(order *o) {
     for (int field = 0; field < o->job->fields; field++) {
         duo *scalar = o->column + 2, *restrict own = o->alm[field], *restrict other = o->alm[field ^ 1];
         memset(scalar - 2, 0, (length + 4) * sizeof(duo));
-        if (o->adjoint) unpack_double_steps(&o->steps, field, scalar, length + 2);
+        if (o->adjoint) unpack_double_steps(&o->steps, field, field + 1, &scalar, length + 2);
         /* Even shifts take E to Q and B to U; odd ones take B to Q times -i, and E to U times i. */
         const double turn = field % 2 ? 1 : -1;
         for (int shift = -2; shift <= 2; shift++) {
@@ -45,7 +45,7 @@ static void spin_two_order(order *o) {
             else
                 for (int i = first; i < length; i++) to[i] += weight[i] * own[i];
         }
-        if (!o->adjoint) pack_double_steps(&o->steps, field, scalar, length + 2, count);
+        if (!o->adjoint) pack_double_steps(&o->steps, field, field + 1, &scalar, length + 2, count);
     }
     if (!o->adjoint) synthesise_scalars(o, count);
 }
@@ -63,7 +63,7 @@ static int start_spin_walks(order *o, int least) {
     for (int i = 0; i < 2 * o->chosen_count; i++) {
         const int group = o->chosen[i / 2], south = i % 2, polar = is_polar(&o->band, group);
         walk *w = o->walks + i;
-        w->sums = o->sums + i * (o->job->fields / 2);
+        w->sums = o->sums + i * (o->job->fields / 2 | 1);
         w->origin = !polar ? FROM_ZERO : south ? FROM_MINUS_ONE : FROM_ONE;
         for (int v = 0; v < VECTORS; v++) {
             const vec x = load(o->band.cosine + group * SHT_GROUP + v * LANES);

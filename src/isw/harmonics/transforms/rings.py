@@ -169,7 +169,7 @@ def _map_plan(
         near = nodes.near(positions)
         angles, weights = np.hstack([nodes.angles, angles]), np.append(np.zeros(nodes.northern), weights)
         if adjoint:
-            stages, slots = interpolation.analysis_stages(near, nodes.northern // sht.GROUP, band // 2)
+            stages, slots = interpolation.analysis_stages(near, nodes.northern // sht.GROUP, 3 * band // 4)
         else:
             stages, slots = interpolation.synthesis_stages(near, nodes.northern // sht.GROUP, band)
     rings = np.vstack([angles, positions, weights, np.zeros((2, weights.size))])
