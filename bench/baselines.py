@@ -1,46 +1,84 @@
 """Each job as an expert would write it on ducc0, NumPy and SciPy: oracle and speed baseline."""
 
+import timeit
+from functools import cache, partial
+
 import ducc0
 import healpy as hp
 import numpy as np
 from scipy.special import comb
 
 
-def transforms(nside, lmax, threads=1):
+@cache
+def transforms(nside, lmax, threads=1, spin=0, theta_interpol=None):
+    """Synthesis and analysis of one sky or a stack, which ducc0 shares between its threads.
+
+    Unless `theta_interpol` is given, each direction takes the setting that wins a trial.
+    """
+    if theta_interpol is None:
+        return _quickest_transforms(nside, lmax, threads, spin)
     grid = ducc0.healpix.Healpix_Base(nside, "RING").sht_info()
-    options = dict(lmax=lmax, spin=0, nthreads=threads, **grid)
-    area = 4 * np.pi / (12 * nside**2)
-    return (
-        lambda alm: ducc0.sht.synthesis(alm=alm[None], **options)[0],
-        lambda sky: ducc0.sht.adjoint_synthesis(map=sky[None], **options)[0] * area,
+    options = dict(lmax=lmax, spin=spin, nthreads=threads, theta_interpol=theta_interpol, **grid)
+    fields = slice(None) if spin else None
+
+    def synthesise(alm):
+        maps = ducc0.sht.synthesis(alm=alm[..., fields, :], **options)
+        return maps if spin else maps[..., 0, :]
+
+    def analyse(maps):
+        alm = ducc0.sht.adjoint_synthesis(map=maps[..., fields, :], **options)
+        alm *= 4 * np.pi / (12 * nside**2)
+        return alm if spin else alm[..., 0, :]
+
+    return synthesise, analyse
+
+
+def _quickest_transforms(nside, lmax, threads, spin):
+    # Interpolation cannot pay on small maps, or where lmax needs nearly all of the rings.
+    if nside < 128 or lmax > 2.5 * nside:
+        return transforms(nside, lmax, threads, spin, False)
+    settings = zip(*(transforms(nside, lmax, threads, spin, choice) for choice in (False, True)), strict=True)
+    shape = (2,) if spin else ()
+    inputs = np.ones((*shape, hp.Alm.getsize(lmax)), complex), np.ones((*shape, 12 * nside**2))
+    return tuple(
+        min(calls, key=lambda call: min(timeit.repeat(partial(call, values), number=1, repeat=2)))
+        for calls, values in zip(settings, inputs, strict=True)
     )
 
 
+def batches(stack, npix, threads):
+    """Enough maps to fill the threads and hide the cost of a call, and few enough to stay in cache."""
+    size = threads * max(1, 2**17 // npix)
+    return [stack[start : start + size] for start in range(0, len(stack), size)]
+
+
 def inpaint(maps, mask, lmax, cl=None, iterations=50, threads=1):
-    """The default recipe of `isw.inpaint`, one map at a time, in the maps' precision."""
+    """The default recipe of `isw.inpaint`, in the maps' precision."""
     nside = hp.npix2nside(mask.size)
     synthesise, analyse = transforms(nside, lmax, threads)
     basis = np.vstack([np.ones(mask.size), hp.pix2vec(nside, np.arange(mask.size))])
     seen = basis[:, mask]
+    normal = seen @ seen.T
     ell = hp.Alm.getlm(lmax)[0]
     active = ell > 1
     weight = np.zeros(ell.size, maps.dtype)
     weight[active] = ell[active] + 1 if cl is None else cl[ell[active]] ** -0.5
     keep, filled = mask.astype(maps.dtype), []
-    for sky in np.atleast_2d(maps):
-        offset = np.linalg.solve(seen @ seen.T, seen @ sky[mask]) @ basis
-        data = analyse(np.where(mask, sky - offset, 0).astype(maps.dtype))
-        size = np.abs(data[active]) / weight[active]
+    for skies in batches(np.atleast_2d(maps), mask.size, threads):
+        offset = np.linalg.solve(normal, seen @ skies[:, mask].T).T @ basis
+        data = analyse(np.where(mask, skies - offset, 0).astype(maps.dtype))
+        size = np.abs(data[:, active]) / weight[active]
         alm = np.zeros_like(data)
-        for step, level in enumerate(np.geomspace(size.max(), np.median(size), iterations + 1)[1:]):
+        levels = np.geomspace(size.max(axis=1), np.median(size, axis=1), iterations + 1, dtype=maps.dtype)
+        for step, level in enumerate(levels[1:]):
             if step:
                 model = synthesise(alm)
                 model *= keep
                 alm -= analyse(model)
             alm += data
-            alm = soft_threshold(alm, float(level) * weight)
-        filled.append(np.where(mask, sky, synthesise(alm) + offset))
-    return np.reshape(filled, maps.shape)
+            alm = soft_threshold(alm, level[:, None] * weight)
+        filled.append(np.where(mask, skies, synthesise(alm) + offset))
+    return np.concatenate(filled).reshape(maps.shape)
 
 
 def soft_threshold(alm, level):

@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.special import eval_legendre
 
 import isw
+from bench import baselines
 from isw.harmonics.modes import alm_from_modes
 
 LMAX = 64
@@ -55,10 +56,12 @@ def anomalies_on_healpy(cmb, mask, cl, count):
     observed = hp.ud_grade(1.0 * mask, 32) > 0.9
     north = observed & (hp.Rotator(coord="GE")(pixels.T)[2] > 0)
     beam = hp.gauss_beam(np.radians(640 / 60), LMAX)
+    synthesise, analyse = baselines.transforms(nside, 2 * LMAX)[0], baselines.transforms(nside, LMAX)[1]
+    coarse = baselines.transforms(32, LMAX)[0]
 
     def statistics(sky):
         sky = sky * mask - design @ (fit @ sky)
-        alm = hp.map2alm(sky, lmax=LMAX, iter=0)
+        alm = analyse(sky)
         spectrum = hp.alm2cl(alm) / window**2
         scaled, octopole = (spectrum * ell * (ell + 1))[2:28], isw.modes_from_alm(alm, LMAX)[9:16]
         low = (
@@ -66,19 +69,14 @@ def anomalies_on_healpy(cmb, mask, cl, count):
             scaled[::2].sum() / scaled[1::2].sum(),
             smoothing @ spectrum,
             -2 * np.max(abs(axes @ octopole) ** 2) / (octopole @ octopole),
-            hp.alm2map(hp.almxfl(alm, beam), 32)[north].var(),
-            min(
-                each.min() / each.std()
-                for each in (hp.alm2map(hp.almxfl(alm, hat), 32)[observed] for hat in hats)
-            ),
+            coarse(hp.almxfl(alm, beam))[north].var(),
+            min(each.min() / each.std() for each in (coarse(hp.almxfl(alm, hat))[observed] for hat in hats)),
         )
-        filtered = hp.alm2map(hp.almxfl(alm, np.r_[0, 0, 1 / power[2 : LMAX + 1]]), 32)
-        return np.r_[low, filtered * hp.alm2map(alm, 32) @ pixels, means @ sky**2 - (means @ sky) ** 2]
+        filtered = coarse(hp.almxfl(alm, np.r_[0, 0, 1 / power[2 : LMAX + 1]]))
+        return np.r_[low, filtered * coarse(alm) @ pixels, means @ sky**2 - (means @ sky) ** 2]
 
     np.random.seed(0)
-    table = np.array(
-        [statistics(cmb)] + [statistics(hp.synfast(power, nside, 2 * LMAX)) for _ in range(count)]
-    )
+    table = np.array([statistics(cmb)] + [statistics(synthesise(hp.synalm(power))) for _ in range(count)])
     modulations = table[:, 6:9] - table[1:, 6:9].mean(axis=0)
     local = table[:, 9:] / table[1:, 9:].mean(axis=0) - 1
     dipoles = local @ np.linalg.pinv(np.c_[np.ones(len(discs)), centres[kept]])[1:].T
@@ -107,7 +105,7 @@ def test_large_angle_anomalies(race, nside, count):
         "large-angle anomalies",
         f"{count} isotropic skies at nside {nside}",
         lambda: isw.large_angle_anomalies(cmb, mask, simulations=count, rng=1, workers=1),
-        {"healpy loop": lambda: anomalies_on_healpy(cmb, mask, cl, count)},
+        {"healpy and ducc0 loop": lambda: anomalies_on_healpy(cmb, mask, cl, count)},
         check=agree,
         target=4,
         scale=count * nside**2,

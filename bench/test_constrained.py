@@ -31,23 +31,18 @@ def realisations_on_ducc0(cmb, mask, cl, count, threads):
         return isw.modes_from_alm(analyse(sky), lmax)
 
     def apply(stack):
-        return (
-            np.array([masked_modes(synthesise(alm)) for alm in alm_from_modes(stack)]) + solver.prior * stack
-        )
+        return masked_modes(synthesise(alm_from_modes(stack))) + solver.prior * stack
 
     filled = []
     for start in range(0, count, 4):
         generators = [stream(1, 0, index) for index in range(start, min(start + 4, count))]
         draws = [rng.standard_normal(gaps.deviation.size, np.float32) * gaps.deviation for rng in generators]
-        skies = [simulate(alm_from_modes(modes)) for modes in draws]
-        data = np.array([gaps.data[0] - masked_modes(sky.copy()) for sky in skies], keep.dtype)
+        skies = simulate(alm_from_modes(np.array(draws)))
+        data = (gaps.data[0] - masked_modes(skies.copy())).astype(keep.dtype)
         modes = conjugate_gradients(apply, data, solver.precondition, tolerance=solver.tolerance)
         modes[:, :4] += gaps.fitted
-        filled += [
-            np.where(mask, cmb, sky + synthesise(alm))
-            for sky, alm in zip(skies, alm_from_modes(modes), strict=True)
-        ]
-    return np.array(filled)
+        filled.append(np.where(mask, cmb, skies + synthesise(alm_from_modes(modes))))
+    return np.concatenate(filled)
 
 
 @pytest.mark.parametrize(("nside", "count"), SIZES)

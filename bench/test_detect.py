@@ -43,10 +43,11 @@ def test_detect(race, threads, nside, lmax, simulations):
     masks = {"cmb_mask": sky.cmb_mask, "galaxies_mask": sky.galaxies_mask}
     # The null skies, those with the signal, and the two maps.
     skies = simulations + min(128, max(simulations, 32)) + 2
-    single = sky.cmb.astype(np.float32)
+    stack = np.broadcast_to(sky.cmb.astype(np.float32), (skies, sky.cmb.size))
+    baselines.transforms(nside, lmax, threads)  # its trial is not timed
 
     def inpainting_alone():
-        return [baselines.inpaint(single, sky.cmb_mask, lmax, threads=threads)[0] for _ in range(skies)]
+        return baselines.inpaint(stack, sky.cmb_mask, lmax, threads=threads)
 
     race(
         "isw.detect",

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import isw.healpy as hp
+from bench import baselines
 from bench.conftest import RECORDS
 
 FWHM = 0.02
@@ -34,27 +35,27 @@ def seeded(call):
 
 
 class Ducc:
-    """healpy's calls on ducc0's transforms, for T or for T, Q and U."""
+    """healpy's calls on ducc0's transforms at their fastest setting, for T or for T, Q and U."""
 
-    def __init__(self, nside, lmax, threads):
-        self.lmax, self.area = lmax, healpy.nside2pixarea(nside)
-        rings = ducc0.healpix.Healpix_Base(nside, "RING").sht_info()
-        self.options = {"lmax": lmax, "nthreads": threads, **rings}
+    def __init__(self, nside, lmax, threads, fields=None):
+        spins = (0, 2) if fields else (0,)
+        self.synthesise, self.analyse = zip(
+            *(baselines.transforms(nside, lmax, threads, spin) for spin in spins), strict=True
+        )
 
-    def by_spin(self, transform, name, values):
+    def by_spin(self, transforms, values):
         if values.ndim == 1:
-            return transform(**{name: values[None]}, spin=0, **self.options)[0]
-        parts = (0, values[:1]), (2, values[1:])
-        return np.concatenate([transform(**{name: part}, spin=spin, **self.options) for spin, part in parts])
+            return transforms[0](values)
+        return np.concatenate([transforms[0](values[:1]), transforms[1](values[1:])])
 
     def alm2map(self, alm):
-        return self.by_spin(ducc0.sht.synthesis, "alm", alm)
+        return self.by_spin(self.synthesise, alm)
 
-    def map2alm(self, sky):
-        analyse = partial(self.by_spin, ducc0.sht.adjoint_synthesis, "map")
-        alm = self.area * analyse(sky)
-        for _ in range(3):
-            alm += self.area * analyse(sky - self.alm2map(alm))
+    def map2alm(self, sky, iterations=3):
+        alm = self.by_spin(self.analyse, sky)
+        for _ in range(iterations):
+            residual = self.alm2map(alm)
+            alm += self.by_spin(self.analyse, np.subtract(sky, residual, out=residual))
         return alm
 
     def anafast(self, sky):
@@ -64,11 +65,11 @@ class Ducc:
         return self.alm2map(np.asarray(healpy.smoothalm(self.map2alm(sky), FWHM)))
 
 
-def agree(ours, theirs):
+def agree(ours, theirs, tolerance=1e-9):
     if isinstance(theirs, tuple):
         ours, theirs = np.hstack(ours), np.hstack(theirs)
     ours, theirs = np.asarray(ours), np.asarray(theirs)
-    return np.abs(ours - theirs).max() <= 1e-9 * np.abs(theirs).max()
+    return np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max()
 
 
 @pytest.fixture
@@ -115,7 +116,7 @@ def size_of(nside, lmax, fields=None):
     ],
 )
 def test_map2alm(versus, threads, nside, lmax, fields, target):
-    sky, ducc = noise(nside, fields), Ducc(nside, lmax, threads)
+    sky, ducc = noise(nside, fields), Ducc(nside, lmax, threads, fields)
     size = size_of(nside, lmax, fields)
     versus(
         "map2alm",
@@ -131,7 +132,7 @@ def test_map2alm(versus, threads, nside, lmax, fields, target):
     ("nside", "lmax", "fields", "target"), [(512, 300, None, 7), pytest.param(128, 383, 3, None, marks=FULL)]
 )
 def test_anafast(versus, threads, nside, lmax, fields, target):
-    sky, ducc = noise(nside, fields), Ducc(nside, lmax, threads)
+    sky, ducc = noise(nside, fields), Ducc(nside, lmax, threads, fields)
     sky[..., healpy.query_strip(nside, 1.3, 1.8)] = healpy.UNSEEN
     size = size_of(nside, lmax, fields)
     versus(
@@ -146,8 +147,8 @@ def test_anafast(versus, threads, nside, lmax, fields, target):
 
 @pytest.mark.parametrize(("nside", "fields"), [(256, None), pytest.param(128, 3, marks=FULL)])
 def test_smoothing(versus, threads, nside, fields):
-    sky, ducc = noise(nside, fields), Ducc(nside, 3 * nside - 1, threads)
-    size = size_of(nside, ducc.lmax, fields)
+    sky, ducc = noise(nside, fields), Ducc(nside, 3 * nside - 1, threads, fields)
+    size = size_of(nside, 3 * nside - 1, fields)
     versus(
         "smoothing",
         size,
@@ -160,15 +161,51 @@ def test_smoothing(versus, threads, nside, fields):
 
 @pytest.mark.parametrize("fields", [None, pytest.param(3, marks=FULL)])
 def test_alm2map(versus, threads, fields):
-    alm, ducc = coefficients(900, fields), Ducc(512, 900, threads)
+    alm, ducc = coefficients(900, fields), Ducc(512, 900, threads, fields)
     versus(
         "alm2map",
         size_of(512, 900, fields),
         lambda hp: hp.alm2map(alm, 512),
         lambda: ducc.alm2map(alm),
         over_healpy=1.9,
-        flops=0 if fields else synthesis_flops(512, 900),
+        over_ducc=2,
     )
+
+
+@pytest.mark.parametrize("name", ["alm2map", "map2alm, iter=0"])
+@pytest.mark.parametrize(
+    ("nside", "lmax"),
+    [(128, 255), (1024, 500), *(pytest.param(nside, 2047, marks=FULL) for nside in (1024, 2048))],
+)
+def test_one_transform(race, threads, name, nside, lmax):
+    synthesis = name == "alm2map"
+    values = coefficients(lmax) if synthesis else noise(nside)
+    ours = partial(hp.alm2map, values, nside) if synthesis else partial(hp.map2alm, values, lmax, iter=0)
+    others = {
+        f"ducc0{label}": partial(
+            baselines.transforms(nside, lmax, threads, 0, setting)[not synthesis], values
+        )
+        for label, setting in (("", False), (", theta_interpol", True))
+    }
+    # Without interpolation, every product that the count holds is done.
+    flops = synthesis_flops(nside, lmax) if nside == 128 else 0
+    race(
+        name, size_of(nside, lmax), ours, others, check=partial(agree, tolerance=1e-10), target=2, flops=flops
+    )
+
+
+@pytest.mark.parametrize("name", ["alm2map", "map2alm, iter=0"])
+@pytest.mark.parametrize(
+    ("nside", "lmax"),
+    [(64, 191), (256, 767), *(pytest.param(*size, marks=FULL) for size in [(128, 255), (512, 1024)])],
+)
+def test_eight_maps(race, threads, name, nside, lmax):
+    if name == "alm2map":
+        stack, call = coefficients(lmax, 8), partial(hp.alm2map, nside=nside, pol=False)
+    else:
+        stack, call = noise(nside, 8), partial(hp.map2alm, lmax=lmax, iter=0, pol=False)
+    others = {"our own loop": lambda: [call(sky) for sky in stack]}
+    race(f"{name}, eight maps", size_of(nside, lmax), partial(call, stack), others, check=0, target=1.4)
 
 
 def test_synfast(versus, threads):
@@ -214,14 +251,12 @@ def test_ud_grade(versus, threads):
 def test_remove_dipole(versus, threads):
     sky = noise(512)
 
+    ducc, rings = Ducc(512, 1, threads), ducc0.healpix.Healpix_Base(512, "RING").sht_info()
+
     def on_ducc():
         """With no pixel missing, the normal equations need only the transform up to l = 1."""
-        ducc, heights = (
-            Ducc(512, 1, threads),
-            np.cos(ducc0.healpix.Healpix_Base(512, "RING").sht_info()["theta"]),
-        )
-        zz = 3 * np.average(heights**2, weights=ducc.options["nphi"])
-        alm = ducc.area * ducc.by_spin(ducc0.sht.adjoint_synthesis, "map", sky)
+        zz = 3 * np.average(np.cos(rings["theta"]) ** 2, weights=rings["nphi"])
+        alm = ducc.map2alm(sky, iterations=0)
         return sky - ducc.alm2map(alm / [1, zz, (3 - zz) / 2])
 
     versus("remove_dipole", "nside 512", lambda hp: hp.remove_dipole(sky), on_ducc, over_healpy=10)

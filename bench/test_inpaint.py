@@ -48,6 +48,7 @@ def cmb(nside, lmax, count, dtype):
 )
 def test_inpaint(race, threads, count, nside, lmax, dtype, shape, target):
     maps, mask = cmb(nside, lmax, count, dtype), footprint(shape, nside)
+    baselines.transforms(nside, lmax, threads)  # its trial is not timed
     race(
         "inpaint",
         f"{count} × nside {nside}, lmax {lmax}, {dtype}, {shape}",
@@ -83,16 +84,20 @@ def test_masked_operator(race, threads, count, lmax, dtype):
     modes = np.random.default_rng(2).standard_normal((count, (lmax + 1) ** 2)).astype(dtype)
     operator, alm = MaskedOperator.of_mask(mask, lmax), alm_from_modes(modes)
     operator.plan(dtype)
-    to_map, to_alm = baselines.transforms(nside, lmax, threads)
+    (to_map, to_alm), keep = baselines.transforms(nside, lmax, threads), mask.astype(dtype)
+
+    def on_ducc():
+        parts = baselines.batches(alm, mask.size, threads)
+        return [to_alm(np.multiply(maps := to_map(part), keep, out=maps)) for part in parts]
 
     def agree(ours, theirs):
-        return np.abs(ours - modes_from_alm(np.array(theirs), lmax)).max() < AGREEMENT[dtype]
+        return np.abs(ours - modes_from_alm(np.concatenate(theirs), lmax)).max() < AGREEMENT[dtype]
 
     race(
         "masked operator",
         f"{count} × lmax {lmax}, {dtype}",
         lambda: operator.apply(modes, workers=threads),
-        {"ducc0 loop": lambda: [to_alm(to_map(sky) * mask) for sky in alm]},
+        {"ducc0 loop": on_ducc},
         check=agree,
         target=2,
         flops=count * product_flops(lmax),

@@ -1,3 +1,4 @@
+import ducc0
 import healpy as hp
 import numpy as np
 import pyarrow.csv
@@ -56,16 +57,19 @@ def test_read_catalogue(race, threads, tmp_path, suffix, rows):
     Table({"ra": ra.round(6), "dec": dec.round(6), "z": rng.gamma(4, 0.1, rows).round(4)}).write(path)
 
     def by_hand(table):
-        vectors = hp.Rotator(coord="CG").mat @ hp.ang2vec(table["ra"], table["dec"], lonlat=True).T
-        return np.bincount(hp.vec2pix(128, *vectors), minlength=12 * 128**2), np.histogram(table["z"], 50)
+        angles = np.radians(np.column_stack([90 - table["dec"], table["ra"]]))
+        vectors = ducc0.healpix.ang2vec(angles, threads) @ hp.Rotator(coord="CG").mat.T
+        pixels = ducc0.healpix.Healpix_Base(128, "RING").vec2pix(vectors, threads)
+        return np.bincount(pixels, minlength=12 * 128**2), np.histogram(table["z"], 50)
 
     def through_pyarrow():
         table = pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(use_threads=threads > 1))
         return by_hand({name: table[name].to_numpy() for name in table.column_names})
 
-    others = {"astropy and healpy": lambda: by_hand(Table.read(path))}
+    options = {"memmap": True} if suffix == ".fits" else {"format": "ascii.fast_csv", "guess": False}
+    others = {"astropy and ducc0": lambda: by_hand(Table.read(path, **options))}
     if suffix == ".csv":
-        others["pyarrow and healpy"] = through_pyarrow
+        others["pyarrow and ducc0"] = through_pyarrow
     race(
         f"bin a {suffix[1:].upper()} catalogue",
         f"{rows:,} rows",

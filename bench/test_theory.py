@@ -1,6 +1,7 @@
 """Theory spectra against pyccl, and mock skies against healpy."""
 
 import itertools
+from functools import partial
 
 import healpy
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from scipy.interpolate import CubicSpline
 
 import isw
+from bench import baselines
 from bench.commands import Command
 from isw.harmonics.transforms import pixel_area
 from isw.harmonics.windows import pixel_window
@@ -45,7 +47,14 @@ def pyccl_spectra(cosmology, surveys, lmax, limber):
     for i, j in itertools.combinations_with_replacement(range(len(tracers)), 2):
         if i < len(surveys):
             l_limber = -1 if limber else LIMBER_FROM
-            spectra[i, j] = pyccl.angular_cl(cosmology, tracers[i], tracers[j], nodes, l_limber=l_limber)
+            spectra[i, j] = pyccl.angular_cl(
+                cosmology,
+                tracers[i],
+                tracers[j],
+                nodes,
+                l_limber=l_limber,
+                limber_integration_method="spline",
+            )
     return (
         CubicSpline(np.log(nodes), spectra * nodes**2, axis=-1)(np.log(ell := np.arange(2, lmax + 1)))
         / ell**2
@@ -118,20 +127,22 @@ def test_mock_sky(race, nside):
         sky = simulator.draw(rng)
         return sky.cmb, sky.cmb_without_isw, sky.galaxies
 
-    def with_healpy():
+    def drawn(synthesise):
         galaxies, late = healpy.synalm(
             [spectra.gg * window, traced * window * (1 + 1e-9), spectra.gt * window], new=True
         )
         rest, unrelated = (healpy.synalm(cl * window) for cl in (spectra.tt - traced, traced))
-        *cmbs, density = healpy.alm2map([rest + late, rest + unrelated, galaxies], nside, pol=False)
+        *cmbs, density = synthesise(np.array([rest + late, rest + unrelated, galaxies]))
         return *cmbs, rng.poisson((1 + density) * pixel_area(nside) / simulator.shot_noise)
 
     def same_scatter(first, second):
         return np.allclose(np.std(first, axis=1), np.std(second, axis=1), rtol=0.2)
 
-    race(
-        "mock sky", f"nside {nside}", ours, {"healpy": with_healpy}, check=same_scatter, target=2, scale=nside
-    )
+    others = {
+        "healpy": partial(drawn, partial(healpy.alm2map, nside=nside, pol=False)),
+        "ducc0": partial(drawn, baselines.transforms(nside, 4 * nside)[0]),
+    }
+    race("mock sky", f"nside {nside}", ours, others, check=same_scatter, target=2, scale=nside)
 
 
 def test_forecast_command(race):
