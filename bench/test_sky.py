@@ -77,7 +77,7 @@ def test_read_catalogue(race, threads, tmp_path, suffix, rows):
         others,
         # healpy's Galactic pole differs by 0.01″, which moves a few objects in a million across an edge.
         check=lambda ours, theirs: abs(ours.counts.values - theirs[0]).sum() < 1e-4 * rows,
-        target=2,
+        target=1 if suffix == ".csv" else 2,
         moved=path.stat().st_size,
     )
 

@@ -15,6 +15,7 @@ ALIAS: int
 TO_ALM: int
 
 class Plan:
+    slots: int
     def __init__(
         self,
         lmax: int,

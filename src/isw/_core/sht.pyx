@@ -71,7 +71,8 @@ cdef class Plan:
     cdef const double[:, ::1] rings
     cdef const int32_t[:, ::1] groups
     cdef int32_t[:, ::1] stages
-    cdef int kinds, slots, tasks
+    cdef int kinds, tasks
+    cdef readonly int slots
 
     def __cinit__(self, int lmax, int mmax, int spin, int nside, rings, groups, stages, int nodes=0,
                   double reach=0, double sharpness=0):

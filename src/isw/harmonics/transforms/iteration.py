@@ -90,7 +90,9 @@ def _round_trip(
     stages, slots = in_bands((sht.FROM_ALM, sht.ALIAS, sht.TO_ALM), len(orders), _BAND_GROUPS)
     rings = np.vstack([angles, np.zeros_like(own), -own, -aliased, lengths])
     groups = np.column_stack([orders, slots, np.zeros_like(orders)])
-    return Plan(sht.Plan(*layout, 0, rings, groups, stages), 2 * legendre_seconds(orders, layout.lmax))
+    return Plan(
+        sht.Plan(*layout, 0, rings, groups, stages), layout, 2 * legendre_seconds(orders, layout.lmax)
+    )
 
 
 @lru_cache(maxsize=16)

@@ -51,15 +51,26 @@ class Plan(NamedTuple):
     """The kernel's stages, and about how long they take on one field."""
 
     stages: sht.Plan
+    layout: Layout
     seconds: float
 
     def run(self, inputs: Rows, outputs: Rows, workers: int, *, unseen_is_zero: bool = False) -> None:
-        for fields in slices(len(inputs), FIELDS_AT_ONCE):
+        for fields in slices(len(inputs), self._fields_at_once(inputs, outputs)):
             seconds = self.seconds * (fields.stop - fields.start)
             threads = useful_threads(workers, seconds)
-            run_shared(
-                sht.Job(self.stages, inputs[fields], outputs[fields], threads, unseen_is_zero), seconds
-            )
+            job = sht.Job(self.stages, inputs[fields], outputs[fields], threads, unseen_is_zero)
+            run_shared(job, seconds)
+            del job  # and its sums, before the next are allocated
+
+    def _fields_at_once(self, inputs: Rows, outputs: Rows) -> int:
+        """Their sums get the room that healpy takes to copy the results and one input."""
+        each = self.layout.fields
+        if len(inputs) == each:
+            return each
+        room = len(outputs) * outputs[0].nbytes + inputs[0].nbytes + 2**22
+        fit = room // (32 * sht.GROUP * self.stages.slots * (self.layout.mmax + 1))
+        skies, most = len(inputs) // each, max(1, min(fit, FIELDS_AT_ONCE) // each)
+        return each * math.ceil(skies / math.ceil(skies / most))
 
 
 def nside_of(maps: Array) -> int:
@@ -151,6 +162,11 @@ def transform_seconds(nside: int, layout: Layout) -> float:
     return _quickest_nodes(nside, layout)[1]
 
 
+def _band_groups(nside: int) -> int:
+    """Wider bands share more of the set-up for each m. These keep the peak memory to healpy's."""
+    return 16 if nside <= 128 else 12 if nside < 400 else 18 if nside < 700 else 26
+
+
 @lru_cache(maxsize=32)
 def _map_plan(
     nside: int, layout: Layout, adjoint: bool, ring_weights: tuple[float, ...] | None = None
@@ -158,8 +174,7 @@ def _map_plan(
     nodes, seconds = _quickest_nodes(nside, layout)
     angles = in_whole_groups(ring_angles(nside), repeat=True)
     weights = in_whole_groups(pixel_area(nside) * np.array(ring_weights or np.ones(2 * nside)))
-    # Wider bands share more of the set-up for each m. These keep the peak memory below healpy's.
-    band = 16 if nside < 400 else 22 if nside <= 512 else 28
+    band = _band_groups(nside)
     if nodes is None:
         positions, near = np.zeros_like(weights), np.zeros((weights.size // sht.GROUP, 2), int)
         kinds = (sht.FROM_PIXELS, sht.TO_ALM) if adjoint else (sht.FROM_ALM, sht.TO_PIXELS)
@@ -169,19 +184,19 @@ def _map_plan(
         near = nodes.near(positions)
         angles, weights = np.hstack([nodes.angles, angles]), np.append(np.zeros(nodes.northern), weights)
         if adjoint:
-            stages, slots = interpolation.analysis_stages(near, nodes.northern // sht.GROUP, 3 * band // 4)
+            stages, slots = interpolation.analysis_stages(near, nodes.northern // sht.GROUP, band - 4)
         else:
             stages, slots = interpolation.synthesis_stages(near, nodes.northern // sht.GROUP, band)
     rings = np.vstack([angles, positions, weights, np.zeros((2, weights.size))])
     groups = np.column_stack([_map_orders(angles, layout), slots, near])
     northern, reach = nodes or (0, 0)
     kernel = sht.Plan(*layout, nside, rings, groups, stages, northern, reach, interpolation.SHARPNESS)
-    return Plan(kernel, seconds)
+    return Plan(kernel, layout, seconds)
 
 
 def alm_to_maps(alm: Rows, maps: Rows, layout: Layout, workers: int = 1) -> None:
     """Synthesise complex128 a_lm into float32 or float64 RING maps."""
-    _map_plan(nside_of(maps[0]), layout, False).run(alm, maps, workers)
+    _map_plan(nside_of(maps[0]), layout, adjoint=False).run(alm, maps, workers)
 
 
 def as_pixels(maps: Array) -> Array:
@@ -207,5 +222,6 @@ def add_maps_to_alm(
     unseen_is_zero: bool = False,
 ) -> None:
     """Add the adjoint of `alm_to_maps`, times the pixel area and a weight for each northern ring."""
-    plan = _map_plan(nside_of(maps[0]), layout, True, None if ring_weights is None else tuple(ring_weights))
+    weights = None if ring_weights is None else tuple(ring_weights)
+    plan = _map_plan(nside_of(maps[0]), layout, adjoint=True, ring_weights=weights)
     plan.run(maps, alm, workers, unseen_is_zero=unseen_is_zero)
