@@ -30,13 +30,13 @@ def cosmology():
     return model
 
 
-def pyccl_spectra(cosmology, surveys, lmax, limber):
+def pyccl_spectra(cosmology, surveys, lmax, limber, rsd=False):
     """As a careful user would: 50 multipoles and a spline, and Limber's form where it holds."""
     import pyccl
 
     tracers = [
         pyccl.NumberCountsTracer(
-            cosmology, has_rsd=False, dndz=(nz.z, nz.values), bias=(nz.z, np.full_like(nz.z, survey.bias))
+            cosmology, has_rsd=rsd, dndz=(nz.z, nz.values), bias=(nz.z, np.full_like(nz.z, survey.bias))
         )
         for survey in surveys
         for nz in [survey.tracer.nz]
@@ -98,6 +98,29 @@ def test_spectra(race, cosmology, name, bins, lmax, limber):
     race(job, f"{name}, {bins} bins, lmax {lmax}", ours, others, check=spectra_agree, target=2)
 
 
+@pytest.mark.parametrize("bins", [1, 5])
+def test_full_physics(race, bins):
+    """pyccl has the distortions and HMcode, but of the temperature only the late ISW effect."""
+    pyccl, surveys = pytest.importorskip("pyccl"), isw.survey_preset("euclid").split(bins)
+    extra = {"camb": {"halofit_version": "mead2020"}}
+    cosmology = pyccl.Cosmology(**WMAP7, matter_power_spectrum="camb", extra_parameters=extra)
+    cosmology.compute_nonlin_power()
+
+    def ours():
+        projection.mellin_factors.cache_clear()
+        return isw.joint_spectra([survey.tracer for survey in surveys], lmax=400, cosmology="wmap7")
+
+    def agree(spectra, theirs):
+        np.testing.assert_allclose(
+            spectra.gg_diagonal[:, 2:], np.einsum("iil->il", theirs[:, :-1]), rtol=0.05
+        )
+
+    others = {"pyccl": lambda: pyccl_spectra(cosmology, surveys, 400, False, rsd=True)}
+    race(
+        "theory spectra, full physics", f"euclid, {bins} bins, lmax 400", ours, others, check=agree, target=2
+    )
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("limber", [False, True])
 def test_spectra_with_set_up(race, limber):
@@ -147,4 +170,4 @@ def test_mock_sky(race, nside):
 
 def test_forecast_command(race):
     command = Command("forecast", "--survey", "euclid", "--sky-fraction", "1")
-    race("isw forecast", "euclid", command, {}, check=lambda text, _: "z = 6.5" in text)
+    race("isw forecast", "euclid", command, {}, check=lambda text, _: "z = 6.6" in text)
