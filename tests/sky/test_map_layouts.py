@@ -145,6 +145,7 @@ def test_an_hdu_and_an_nside_can_be_chosen(read):
     [
         (image(np.ones((3, 5, NPIX)), CTYPE1="RA---CAR", CTYPE2="DEC--CAR"), r"projected image \(RA---CAR\)"),
         (image(np.ones((5, NPIX)), CTYPE1="GLON-HPX", **HEALPIX), "projected image"),
+        (table({"T": RING}, NSIDE=8, FIRSTPIX=0, LASTPIX=191), "needs 768 pixels"),
         (table({"T": RING}, PIXTYPE="CSC"), "PIXTYPE = 'CSC'"),
         (table({"T": RING}, COORDSYS="G", COORD="C"), "one known frame"),
         (table({"T": RING}, COORDSYS="C", EQUINOX=1950.0), "1950"),

@@ -130,7 +130,7 @@ def _from_array(stored: Array, header: dict[str, Any], choice: Choice) -> Stored
     elif stored.ndim in (1, 2):
         rows = np.atleast_2d(stored)
         rows = rows.T if rows.shape[0] > rows.shape[1] else rows
-        if len(rows) == 2 and choice.field is None and _counts_rows(rows[0]) and not _counts_rows(rows[1]):
+        if stored.shape[1:] == (2,) and choice.field is None and _counts_rows(rows[0]):
             choice = choice._replace(field=1)
         index, notes = choice.column([str(row) for row in range(len(rows))])
         chosen = rows[index]
@@ -162,6 +162,8 @@ def _from_table(unit: Any, header: dict[str, Any], choice: Choice) -> Stored:
         nside = nside or nside_for(count, choice.label.name)
         first, last = header.get("FIRSTPIX"), header.get("LASTPIX")
         stretch = isinstance(first, int) and first >= 0 and last == first + count - 1 < 12 * nside**2
+        # A whole sky under the wrong NSIDE must not pass for part of a finer one.
+        stretch = stretch and (first != 0 or 12 * round((count / 12) ** 0.5) ** 2 != count)
         _check_size(nside, None if stretch else count, choice)
         values: Array = np.empty(12 * nside**2, dtype)
         start = first if stretch and isinstance(first, int) else 0
