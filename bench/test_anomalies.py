@@ -113,14 +113,13 @@ def test_large_angle_anomalies(race, nside, count):
 
 
 @pytest.mark.full
-def test_the_whole_table(race):
+def test_the_whole_table(race, threads):
     cmb, mask = isw.simulate("2mass", 128, rng=1).cmb, isw.galactic_mask(128)
     race(
         "large-angle anomalies",
         "the whole table, 10,000 skies",
-        lambda: isw.large_angle_anomalies(cmb, mask, simulations=10_000, rng=1, workers=2),
+        lambda: isw.large_angle_anomalies(cmb, mask, simulations=10_000, rng=1, workers=threads),
         {},
         check=lambda found, _: len(found.treatments["map"].null["cold_spot"]) == 10_000,
-        threads=2,
-        within=10,
+        within=20 / threads,
     )

@@ -67,9 +67,8 @@ def masked_skies(mask):
             np.nan
         ]
         uniform = stats.kstest(values, "uniform").pvalue
-        print(
-            f"{name:18} {np.mean(values <= 0.05):6.1%} {uniform:6.2f} {np.mean(np.less_equal(averaged, 0.05)):6.1%}"
-        )
+        rates = [np.mean(np.less_equal(each, 0.05)) for each in (values, averaged)]
+        print(f"{name:18} {rates[0]:6.1%} {uniform:6.2f} {rates[1]:6.1%}")
     print(f"Any statistic: {np.mean(np.min(list(null.values())[:-1], axis=0) <= 0.05):.0%}")
 
     print(f"\n{INJECTED} maps with each anomaly: rate at 5%")
@@ -103,9 +102,7 @@ def subtracted_skies(count=800):
         pvalues([each.treatments[name] for each in results]) for name in results[0].treatments
     )
     share = field.traced[2] / simulator.spectra.tt[2]
-    print(
-        f"\n{count} maps less their ISW field, which is {share:.0%} of C_2: rate with the reduced null, and without"
-    )
+    print(f"\n{count} maps less their ISW field, {share:.0%} of C_2: rate with the reduced null, and without")
     for name in reduced:
         print(f"{name:18} {np.mean(reduced[name] <= 0.05):6.1%} {np.mean(unreduced[name] <= 0.05):6.1%}")
 

@@ -47,7 +47,7 @@ def _tests(result: LargeAngles) -> list[Table]:
     joint = [
         cell for each in result.treatments.values() for cell in (*[""] * len(titles), _joint(each, result))
     ]
-    null = "The null skies were masked and filled like the map; shown are their median and 68% interval."
+    null = "They were masked and filled like the map, and are given as a median and a 68% interval."
     notes = [
         f"p is the share of the null skies that are as extreme as the value beside it. {null}",
         _legend(result),
@@ -141,7 +141,8 @@ def verdict(result: LargeAngles) -> str:
         rarest = min(treatment.pvalues, key=treatment.pvalues.__getitem__)
         label = treatment.statistics[rarest].label.partition(" (")[0]
         sentences.append(
-            f"{name[:1].upper()}{name[1:]}: the rarest of {len(treatment.pvalues)} statistics is {label} "
+            f"{name[:1].upper()}{name[1:]}: the rarest of {len(treatment.pvalues)} calibrated tests is "
+            f"{label} "
             f"({_counted(treatment.pvalues[rarest], result)}), and the joint p-value is "
             f"{_joint(treatment, result)}."
         )
