@@ -55,11 +55,15 @@ def camb_spectra(galaxies, case):
 
 
 def shift(bandpowers, case, parameters):
-    """Between the fits of CAMB's bandpowers and of the fast theory's own, in errors."""
+    """Between the fits of CAMB's bandpowers and of the fast theory's own, in errors: the mean (and best fit)."""
     own = replace(bandpowers, values=isw.Likelihood(bandpowers, kmax=None).model(case))
     asked = case | {name: PRIORS.get(name) for name in parameters}
     theirs, ours = (isw.fit(each, asked, kmax=None, rng=1) for each in (bandpowers, own))
-    return max(abs(theirs.best[name] - ours.best[name]) / ours.error[name] for name in parameters)
+    mean, best = (
+        max(abs(first[name] - second[name]) / ours.error[name] for name in parameters)
+        for first, second in ((theirs.mean, ours.mean), (theirs.best, ours.best))
+    )
+    return f"{mean:.2f} ({best:.2f})"
 
 
 def main(folder):
@@ -76,7 +80,7 @@ def main(folder):
             spectra = isw.Spectra(cl[-1, -1], cl[np.ix_(kept, kept)], cl[kept, -1])
             bandpowers = ideal_bandpowers(*survey, spectra=spectra)
             shifts += [shift(bandpowers, case, ["A"]), shift(bandpowers, case, list(case))]
-        print(f"| {name} | " + " | ".join(f"{each:.2f}" for each in shifts) + " |", flush=True)
+        print(f"| {name} | " + " | ".join(shifts) + " |", flush=True)
 
 
 if __name__ == "__main__":

@@ -102,15 +102,7 @@ class CoarseSpectra:
         self._fields, self._late_time, self._edges = fields, late_time, edges
         self._cosmology = cosmology = late_time.cosmology
         self._real_sky = cosmology.real_sky if nonlinear else None
-        nodes = [2]
-        while nodes[-1] < max(lmax, 11):
-            nodes.append(
-                max(
-                    nodes[-1] + 1,
-                    round(nodes[-1] * (_LOW_RATIO if nodes[-1] < _OSCILLATIONS_FROM else _HIGH_RATIO)),
-                )
-            )
-        self.nodes = np.array(nodes)
+        self.nodes = _nodes(lmax)
         self._count = count = _shell_count(cosmology, fields)
         shells = equal_shells(cosmology, count)
         # Sharp edges need thin shells so as not to alias, but their top frequencies hold little power.
@@ -191,6 +183,14 @@ class CoarseSpectra:
         return np.repeat(share, _NONLINEAR_STRIDE, axis=1)
 
 
+def _nodes(lmax: int) -> Array:
+    nodes = [2]
+    while nodes[-1] < max(lmax, 11):
+        ratio = _LOW_RATIO if nodes[-1] < _OSCILLATIONS_FROM else _HIGH_RATIO
+        nodes.append(round(nodes[-1] * ratio))
+    return np.array(nodes)
+
+
 def _shell_count(cosmology: Cosmology, fields: Sequence[Field]) -> int:
     count = _FEWEST_SHELLS
     edges = equal_shells(cosmology, count).z_edges
@@ -203,8 +203,8 @@ def _shifted(source: Source, shift: float | None) -> Source:
     """The galaxies at z + shift. Those that would have a negative redshift are lost."""
     if not shift or not isinstance(source, Galaxies):
         return source
-    z = np.unique(np.maximum(source.nz.z + shift, 0)) if source.nz.z[0] < -shift else source.nz.z + shift
-    values = source.nz.at(z - shift) if source.nz.z[0] < -shift else source.nz.values
+    z = np.maximum(source.nz.z + shift, 0)
+    values = np.where(z > 0, source.nz.values, source.nz.at(z - shift))
     moved = copy.copy(source)
     # Past the constructor, whose checks of a user's table are slow and do not apply.
     object.__setattr__(moved, "nz", Curve(z, values / (np.trapezoid(values, z) or 1)))
