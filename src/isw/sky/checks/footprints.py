@@ -36,14 +36,12 @@ def check_off_plane(values: Array, frame: str, label: Label, kept: Mask | None =
     """Refuse a footprint that lies across the plane as Galactic, and keeps well clear of it as equatorial."""
     pixels = _grid_pixels(nside_of(values))
     filled = is_filled(values[pixels])
+    if frame != "galactic" or filled.all():
+        return []
     # A map that is empty only under its mask has that mask's footprint, which has been judged already.
     if kept is not None and np.count_nonzero(kept[pixels] & ~filled) < 0.1 * np.count_nonzero(filled):
         return []
-    if (
-        frame != "galactic"
-        or _share(filled, "equatorial", 0, 10) > 0.005
-        or _share(filled, frame, 0, 5) < 0.1
-    ):
+    if _share(filled, "equatorial", 0, 10) > 0.005 or _share(filled, frame, 0, 5) < 0.1:
         return []
     on_centre = filled[_directions(frame)[:, 0] > np.cos(np.radians(15))].mean() >= 0.5
     in_both_caps = 0.1 < np.mean(_directions("equatorial")[filled, 2] > 0) < 0.9

@@ -66,7 +66,7 @@ def keywords_of(*units: Any) -> dict[str, Any]:
     """Later HDUs override earlier ones. A frame or ordering does so under any of its spellings."""
     header: dict[str, Any] = {}
     for unit in units:
-        own = {key: unit.header[key] for key in KEYWORDS if key in unit.header}
+        own = {key: unit.header[key] for key in set(unit.header).intersection(KEYWORDS)}
         own = {
             key: value
             for key, value in own.items()

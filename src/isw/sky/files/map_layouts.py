@@ -72,7 +72,10 @@ def read_fits(path: Path, choice: Choice) -> Stored:
         if holds_beam(unit) or "window" in unit.name.lower():
             raise InputError(f"{choice.label} holds a beam or window, not a map; give it as beam=")
         stored = _from_table(unit, header, choice)
-        return stored._replace(usual_frame=usual, has_beam=any(map(holds_beam, each_unit(units))))
+        place = unit.fileinfo()
+        is_last = place["datLoc"] + place["datSpan"] == path.stat().st_size
+        has_beam = not is_last and any(map(holds_beam, each_unit(units)))
+        return stored._replace(usual_frame=usual, has_beam=has_beam)
 
 
 def _chosen_unit(units: Any, choice: Choice) -> Any:
