@@ -2,7 +2,7 @@
 
 Usage: python scripts/validate_anomalies.py DATA_FOLDER
 
-healpy draws the maps, so they share no code with the null skies. It takes about four minutes on one core.
+healpy draws the maps, so they share no code with the null skies. It takes about two minutes on one core.
 """
 
 import dataclasses
@@ -61,14 +61,9 @@ def masked_skies(mask):
     found = [result.treatments["map"] for result in results]
 
     null = pvalues(found[: len(maps)])
-    print(f"{len(maps)} isotropic maps: rate at 5%, Kolmogorov-Smirnov p, rate of the averaged chance")
+    print(f"{len(maps)} isotropic maps: rate at 5%, and Kolmogorov-Smirnov p")
     for name, values in null.items():
-        averaged = [each.statistics[name].pvalue for each in found[: len(maps)] if name != "joint"] or [
-            np.nan
-        ]
-        uniform = stats.kstest(values, "uniform").pvalue
-        rates = [np.mean(np.less_equal(each, 0.05)) for each in (values, averaged)]
-        print(f"{name:18} {rates[0]:6.1%} {uniform:6.2f} {rates[1]:6.1%}")
+        print(f"{name:18} {np.mean(values <= 0.05):6.1%} {stats.kstest(values, 'uniform').pvalue:6.2f}")
     print(f"Any statistic: {np.mean(np.min(list(null.values())[:-1], axis=0) <= 0.05):.0%}")
 
     print(f"\n{INJECTED} maps with each anomaly: rate at 5%")

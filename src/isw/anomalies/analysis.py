@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from isw._base.arguments import one_of
 from isw._base.errors import InputError
 from isw._base.streams import root_seed
 from isw._base.types import FilePath, Seed, Spectrum
@@ -18,6 +19,9 @@ from isw.sky.observing import observe_cmb, observe_field
 from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cmb import checked_cmb_spectrum
 from isw.tracers.isw_field import IswField
+
+POSTERIOR_KEYWORDS = ("ells", "nside", "smoothing_arcmin", "noise_floor")
+LARGE_ANGLE_KEYWORDS = ("lmax", "simulations", "realisations", "choices", "statistics")
 
 
 def multipole_analysis(
@@ -51,7 +55,8 @@ def multipole_analysis(
     posterior : mapping, optional
         ``ells``, ``nside``, ``smoothing_arcmin`` and ``noise_floor``, for `multipole_posterior`.
     large_angles : bool or mapping
-        Add `large_angle_anomalies`. A mapping holds its further keywords, such as ``simulations``.
+        Add `large_angle_anomalies`. A mapping may hold its ``lmax``, ``simulations``, ``realisations``,
+        ``choices`` and ``statistics``.
     samples, pole
         As in `multipole_anomalies`.
     remove_kinetic_quadrupole, frequency_ghz, mask_threshold, check
@@ -71,6 +76,11 @@ def multipole_analysis(
     >>> list(isw.multipole_analysis(cmb, mask, compare=True, samples=1000, rng=1).treatments)
     ['full sky', 'masked']
     """
+    fitting, wider = dict(posterior or {}), dict(large_angles) if isinstance(large_angles, Mapping) else {}
+    for key in fitting:
+        one_of("posterior", key, POSTERIOR_KEYWORDS)
+    for key in wider:
+        one_of("large_angles", key, LARGE_ANGLE_KEYWORDS)
     seed, spectrum = root_seed(rng), None if cl is None else checked_cmb_spectrum(cl)
     noise_rms, templates = read(noise_rms, "noise_rms"), read_once(templates)
     masking: dict[str, Any] = {"mask_threshold": mask_threshold, "check": check, "mask_name": "mask"}
@@ -105,14 +115,12 @@ def multipole_analysis(
     for name, sky in skies.items():
         # What `compare` adds is there to show the foregrounds, so its misfit is reported and not refused.
         (posteriors[name],) = fit_posteriors(
-            sky if name in asked else replace(sky, check=False), **shared, **posterior or {}
+            sky if name in asked else replace(sky, check=False), **shared, **fitting
         )
         if subtract is not None:
             posteriors[name + SUBTRACTED] = subtract_isw(posteriors[name], subtract)
     result = multipole_anomalies(posteriors, samples=samples, pole=pole, rng=seed, workers=workers)
-    if large_angles is False:
+    if not (large_angles or isinstance(large_angles, Mapping)):
         return result
-    options = shared | ({} if large_angles is True else dict(large_angles))
-    return replace(
-        result, large_angles=large_angle_anomalies(skies, subtract=subtract, pole=pole, rng=seed, **options)
-    )
+    found = large_angle_anomalies(skies, subtract=subtract, pole=pole, rng=seed, **shared, **wider)
+    return replace(result, large_angles=found)

@@ -98,7 +98,7 @@ def compare(label: str, tail: str, at_mean: float, posterior: Array, null: Array
     posterior, null = np.sort(posterior), np.sort(null)
     # Evenly spaced quantiles of a large sample stand for all of it.
     stride = posterior.size // 2**16 | 1
-    chances = counted_pvalues(posterior[stride // 2 :: stride], null, tail)
+    chances = counted_pvalues(posterior[stride // 2 :: stride], null, tail, ordered=True)
     ascending = chances if tail == "low" else chances[::-1]
     quantiles = ascending[(np.array(LEVELS) * ascending.size).astype(int)]
     summaries = distribution(posterior), distribution(null)

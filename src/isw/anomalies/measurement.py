@@ -83,9 +83,10 @@ class Measurement:
         table["modulation"] = (couplings @ self._modulation_weights).astype(np.float32).transpose(0, 2, 1)
         if not footprint.full:
             spectra = cross_power(masked, masked) / self._divisor**2
-            table["cut_correlation"] = formulae.large_angle_correlation(
-                spectra, self._mask_spectrum, self.choices.correlation_degrees
-            )
+            if self.angles[-1] > (degrees := self.choices.correlation_degrees):
+                table["cut_correlation"] = formulae.large_angle_correlation(
+                    spectra, self._mask_spectrum, degrees
+                )
             table["cut_variance"] = formulae.cut_sky_variance(modes, footprint)
         if self._north.mask_modes[0] > LEAST_NORTH * formulae.FULL_SKY_MODE:
             table["northern_variance"] = formulae.region_variance(modes, self._north)

@@ -104,7 +104,7 @@ def command(
     """Find the lowest multipoles of a masked CMB map, and test their power and alignments."""
     from isw._base.getdist import getdist_paths
     from isw._base.streams import root_seed
-    from isw.anomalies.analysis import multipole_analysis
+    from isw.anomalies.analysis import POSTERIOR_KEYWORDS, multipole_analysis
     from isw.sky.templates import Template
 
     if priors and len(priors) != len(template.maps) and (len(priors) > 1 or not template.maps):
@@ -145,7 +145,7 @@ def command(
         templates=templates,
         subtract=wider.isw_field(settings["mask_threshold"], seed, settings["workers"]),
         cl=wider.theory.tt() if wider.theory.typed & {"cosmology", "cmb_spectrum"} else None,
-        posterior={name: settings.pop(name) for name in ("ells", "nside", "smoothing_arcmin", "noise_floor")},
+        posterior={name: settings.pop(name) for name in POSTERIOR_KEYWORDS},
         large_angles=wider.large_angles is not None
         and wider.large_angles | ({"simulations": own} if own else {}),
         rng=seed,

@@ -7,7 +7,7 @@ from isw.report.content import Report, Table
 def describe(result: Chain) -> Report:
     columns = zip(result.names, result.parameters.T, result.effective_size, result.rhat, strict=True)
     rows = [
-        [name, f"{states.mean():.4g}", f"{states.std():.2g}", f"{size:,.0f}", f"{rhat:.3f}"]
+        [name, f"{states.mean():.4g}", f"{states.std():.3g}", f"{size:,.0f}", f"{rhat:.3f}"]
         for name, states, size, rhat in columns
     ]
     table = Table("", ["Parameter", "Mean", "Deviation", "Effective size", "R-hat"], rows)

@@ -12,7 +12,7 @@ def describe(result: Posterior) -> Report:
     means = np.r_[result.mean, result.amplitudes]
     errors = np.r_[np.sqrt(np.diag(result.covariance)), result.amplitude_errors]
     rows = [
-        [name, f"{mean:.4g}", f"{error:.2g}"]
+        [name, f"{mean:.4g}", f"{error:.3g}"]
         for name, mean, error in zip(result.names, means, errors, strict=True)
     ]
     units = "The modes are Galactic and real, in µK. A template's amplitude is in µK per unit of its map."

@@ -22,15 +22,20 @@ def gaussian_significance(z: float, *, extrapolated: bool = False) -> Significan
     return Significance(float(ndtr(-z)), float(z), extrapolated)
 
 
-def counted_pvalues(values: Array | float, null: Array, tail: str = "high") -> Array:
-    """For each value, (1 + the null draws at least as far into `tail`) / (1 + all of them)."""
+def counted_pvalues(
+    values: Array | float, null: Array, tail: str = "high", *, ordered: bool = False
+) -> Array:
+    """For each value, (1 + the null draws at least as far into `tail`) / (1 + all of them).
+
+    `ordered` says that `null` is sorted already.
+    """
     beyond: Array | np.integer
     if np.ndim(values) == 0:
         beyond = np.count_nonzero(null <= values if tail == "low" else null >= values)
     elif tail == "low":
-        beyond = np.searchsorted(np.sort(null), values, side="right")
+        beyond = np.searchsorted(null if ordered else np.sort(null), values, side="right")
     else:
-        beyond = null.size - np.searchsorted(np.sort(null), values)
+        beyond = null.size - np.searchsorted(null if ordered else np.sort(null), values)
     return np.divide(1 + beyond, 1 + null.size)
 
 
