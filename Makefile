@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 NATIVE := pyproject.toml setup.py $(wildcard src/isw/_core/*.pyx src/isw/_core/*.pxd src/isw/_core/kernels/*)
 
-.PHONY: demo test lint bench sdist wheel sanitize cross-compile clean
+.PHONY: demo test lint bench sdist wheel newest sanitize cross-compile clean
 
 demo: $(VENV)/.built
 	$(BIN)/isw demo
@@ -28,6 +28,9 @@ sdist: $(VENV)/.release
 
 wheel: sdist
 	.ci/wheel
+
+newest: wheel
+	.ci/newest
 
 sanitize: sdist $(VENV)/.test
 	.ci/sanitize

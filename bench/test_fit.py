@@ -22,7 +22,12 @@ def with_pyccl(galaxies, w0, wa):
     import pyccl
 
     cosmology = pyccl.Cosmology(
-        **PLANCK18, sigma8=0.8, w0=w0, wa=wa, transfer_function="eisenstein_hu", matter_power_spectrum="linear"
+        **PLANCK18,
+        sigma8=0.8,
+        w0=w0,
+        wa=wa,
+        transfer_function="eisenstein_hu",
+        matter_power_spectrum="linear",
     )
     tracers = [
         pyccl.NumberCountsTracer(cosmology, has_rsd=True, dndz=(Z, each.nz.at(Z)), bias=(Z, each.bias.at(Z)))
@@ -32,7 +37,9 @@ def with_pyccl(galaxies, w0, wa):
     spectra = np.zeros((len(tracers), len(tracers), len(NODES)))
     for i, j in itertools.combinations_with_replacement(range(len(tracers)), 2):
         # The kernels of κ and the ISW effect are wide enough for Limber's form.
-        spectra[i, j] = pyccl.angular_cl(cosmology, tracers[i], tracers[j], NODES, l_limber=100 if j < 5 else -1)
+        spectra[i, j] = pyccl.angular_cl(
+            cosmology, tracers[i], tracers[j], NODES, l_limber=100 if j < 5 else -1
+        )
     spectra[:, -1] *= 1e6
     return CubicSpline(np.log(NODES), spectra, axis=-1)(np.log(np.maximum(np.arange(101), 2)))
 
@@ -65,7 +72,9 @@ def test_one_evaluation(race, marginalised):
         return {"w0": -0.9 + 1e-7 * next(steps), "wa": -0.2}
 
     def agree(log_likelihood, theirs):
-        difference = (bands.binned(theirs) - isw.Likelihood(bands, kmax=None).model(dark_energy())) / bands.errors
+        difference = (
+            bands.binned(theirs) - isw.Likelihood(bands, kmax=None).model(dark_energy())
+        ) / bands.errors
         return np.isfinite(log_likelihood) and np.abs(difference[bands.ell < 50]).max() < 2
 
     rivals = {"pyccl": with_pyccl, "camb": with_camb}
@@ -75,18 +84,34 @@ def test_one_evaluation(race, marginalised):
         if pytest.importorskip(name)
     }
     size = "5 bins and κ, lmax 100" + ", marginalised" * marginalised
-    race("likelihood", size, lambda: likelihood(dark_energy() | nuisances), others, check=agree, target=50, within=0.005)
+    race(
+        "likelihood",
+        size,
+        lambda: likelihood(dark_energy() | nuisances),
+        others,
+        check=agree,
+        target=50,
+        within=0.005,
+    )
 
 
 @pytest.mark.parametrize("bins", [1, 5])
 def test_amplitude(race, bins):
     bands = euclid(bins, lensing=bins > 1)
     size = "1 bin" if bins == 1 else "5 bins and κ"
-    race("fit of A", size, lambda: isw.fit(bands, rng=0), {}, check=lambda fit, _: abs(fit.mean["A"] - 1) < 0.02)
+    race(
+        "fit of A",
+        size,
+        lambda: isw.fit(bands, rng=0),
+        {},
+        check=lambda fit, _: abs(fit.mean["A"] - 1) < 0.02,
+    )
 
 
 @pytest.mark.parametrize("parameters", ["A", pytest.param("w0,wa", marks=pytest.mark.full)])
 def test_fit_command(race, data, parameters):
     file = data.parent / "survey-data" / "bandpowers" / "stolzner2018.fits"
     command = Command("fit", file, "--parameter", parameters, "--seed", "1")
-    race("isw fit", f"{parameters}, 15 tracers", command, {}, check=lambda text, _: "NO" not in text, within=60)
+    race(
+        "isw fit", f"{parameters}, 15 tracers", command, {}, check=lambda text, _: "NO" not in text, within=60
+    )

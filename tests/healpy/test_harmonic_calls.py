@@ -210,6 +210,7 @@ def test_long_draws_follow_the_global_stream(lmax, before):
     st.integers(0, 40), st.sampled_from([None, 1, 2, 3]), st.booleans(), st.tuples(*[st.floats(-6, 6)] * 3)
 )
 def test_rotate_alm(lmax, count, strided, angles):
+    strided &= healpy.__version__ != "1.20.0"  # which leaves a strided view as it was
     assert_twins(
         lambda hp, alm: hp.rotate_alm(alm, *angles), partial(make_alm, lmax, None, count, strided=strided)
     )
@@ -304,6 +305,7 @@ def test_synthesis_offline_uses_the_computed_window(offline):
         maps, (scalar, spin) = hp.alm2map(alm, 4, pixwin=True), hp.pixwin(4, pol=True)
     assert_same(maps, healpy.alm2map(list(map(healpy.almxfl, alm, [scalar, spin, spin])), 4))
     assert_twins(lambda hp: hp.pixwin(4, datapath="absent"), fast=None)
+    assert_twins(lambda hp: hp.pixwin(15), fast=None)
 
 
 def test_whole_valued_floats_count_where_healpy_allows_them():

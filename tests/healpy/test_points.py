@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import isw.healpy as hp
 from isw._core.points import Operation
 from isw.harmonics.points import evaluate, pixels_at
-from tests.healpy.twins import FLOATS, HOLES, LABELS, assert_twins, make_maps
+from tests.healpy.twins import FLOATS, HOLES, LABELS, assert_twins, fallbacks, make_maps
 
 GRIDS = [(nside, nest) for nside in (1, 2, 4, 32, 8192) for nest in (False, True)] + [
     (3, False),
@@ -182,6 +182,17 @@ def test_every_form_of_argument(form, nside, nest, lonlat, count):
         assert_twins(call, fast=fast)
     assert_twins(lambda hp: ROTATORS[0](hp)([first, second], lonlat=lonlat), fast=None)
     assert_twins(lambda hp: hp.get_interp_val(make_maps(nside), first, second, nest, lonlat), fast=None)
+
+
+@pytest.mark.parametrize("library", ["astropy.table", "pandas"])
+@pytest.mark.parametrize("lonlat", [False, True])
+def test_columns_of_a_table_give_such_a_column(library, lonlat):
+    tables, angles = pytest.importorskip(library), random_angles(50)
+    table = getattr(tables, "Table", None) or tables.DataFrame
+    table = table(dict(zip("ab", in_degrees(angles) if lonlat else angles, strict=True)))[7:]
+    with fallbacks() as left_to_healpy:
+        ours, theirs = (module.ang2pix(8, table["a"], table["b"], lonlat=lonlat) for module in (hp, healpy))
+    assert (type(ours), repr(ours), left_to_healpy) == (type(theirs), repr(theirs), [])
 
 
 def test_grids_broadcast_and_latitudes_fold():

@@ -11,10 +11,10 @@ import healpy
 from astropy.utils import data
 
 from isw.harmonics.windows import pixel_window
-from isw.healpy._arguments import whole
 from isw.healpy._dispatch import Function, accelerates, warn
 
 _FAILURES = (OSError, HTTPException)
+_TABULATED = [2**order for order in range(14)]
 _PATIENCE_SECONDS = 10
 _timed_out = False
 
@@ -45,7 +45,8 @@ def downloaded_or_computed(tabulated: Function, nside: Any, pol: Any, lmax: Any 
         with _downloading():
             return tabulated(nside, pol) if lmax is None else tabulated(nside, pol, lmax)
     except _FAILURES:
-        nside = whole(nside, 1, 2**16)
+        if nside not in _TABULATED:
+            raise
     warn(
         f"healpy could not download the pixel window for nside {nside}, so isw computed it. "
         "The two agree to 0.05%"
@@ -55,7 +56,7 @@ def downloaded_or_computed(tabulated: Function, nside: Any, pol: Any, lmax: Any 
     return windows if pol else windows[0]
 
 
-def downloaded(name: str) -> str | None:
+def downloaded_weights(name: str) -> str | None:
     """The file that healpy would fetch, or find in astropy's cache. Like healpy, log a failure and go on."""
     try:
         with (
@@ -66,6 +67,6 @@ def downloaded(name: str) -> str | None:
         ):
             return data.get_pkg_data_filename(name, package="healpy")
     except _FAILURES as error:
-        message = "Could not download pixel weights from %s: %s. Proceeding without pixel weights."
+        message = "Could not download pixel weights %s: %s. Proceeding without pixel weights."
         logging.getLogger("healpy").warning(message, name, error)
         return None

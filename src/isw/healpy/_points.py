@@ -1,5 +1,7 @@
 """Between angles, vectors and pixels."""
 
+import sys
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -29,11 +31,28 @@ def ang2pix(
     latauto: Any = False,
     latbounce: Any = True,
 ) -> Any:
+    if type(theta) is type(phi) and (
+        like := _table_column(phi if lonlat else theta, theta if lonlat else phi)
+    ):
+        return like(ang2pix(nside, np.asarray(theta), np.asarray(phi), nest, lonlat, latauto, latbounce))
     if lonlat and latauto:
         (theta, phi), lonlat = lonlat2thetaphi(theta, phi, latauto, latbounce), False
     theta, phi, lonlat = in_double_degrees(theta, phi, lonlat)
     redo = partial(ang2pix.__wrapped__, nside, nest=nest, lonlat=lonlat)
     return evaluated(operation("ang2pix", nside, nest, lonlat), redo, (theta, phi))
+
+
+def _table_column(polar: Any, around: Any) -> Callable[[Array], Any] | None:
+    """For two columns of an astropy or pandas table, what makes such a column of the pixels, as NumPy would."""
+    kind = type(polar)
+    if kind is np.ndarray or kind is float:
+        return None
+    if kind is getattr(sys.modules.get("astropy.table"), "Column", None):
+        return polar.__array_wrap__
+    if kind is getattr(sys.modules.get("pandas"), "Series", None) and polar.index.equals(around.index):
+        require(isinstance(polar.dtype, np.dtype) and isinstance(around.dtype, np.dtype), "nullable columns")
+        return partial(kind, index=polar.index, name=polar.name if polar.name == around.name else None)
+    return None
 
 
 @accelerates(healpy.vec2pix)

@@ -41,7 +41,9 @@ class Profile(logging.Handler):
         replace_everywhere({function: self._timed(function, function.__name__) for function in public})
         for owner in (healpy.Rotator, Rotator):
             for name, method in list(vars(owner).items()):
-                if inspect.isfunction(method) and (name == "__call__" or not name.startswith("_")):
+                if inspect.isfunction(method) and (
+                    name in ("__init__", "__call__") or not name.startswith("_")
+                ):
                     setattr(owner, name, self._timed(method, f"Rotator.{name}"))
         _dispatch.log.addHandler(self)
         _dispatch.log.setLevel(logging.DEBUG)

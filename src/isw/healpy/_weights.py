@@ -12,7 +12,7 @@ from isw._base.types import Array
 from isw.harmonics.transforms.rings import nside_of
 from isw.healpy._arguments import is_unseen
 from isw.healpy._dispatch import Unsupported, require
-from isw.healpy._downloads import downloaded
+from isw.healpy._downloads import downloaded_weights
 
 
 @lru_cache(maxsize=16)
@@ -26,7 +26,7 @@ def ring_weights(nside: int) -> tuple[float, ...]:
 def pixel_weights(nside: int, datapath: Any) -> list[Array] | None:
     """The weights along one quadrant of each northern ring, or None if their download fails."""
     name = f"full_weights/healpix_full_weights_nside_{nside:04d}.fits"
-    file = downloaded(name) if datapath is None else Path(datapath, name)
+    file = downloaded_weights(name) if datapath is None else Path(datapath, name)
     if file is None:
         return None
     try:
