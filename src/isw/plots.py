@@ -8,6 +8,9 @@ from isw.report.plots.detection import (
     grid_significances,
     needlets,
     null_distributions,
+    signal_by_scale,
+    tracer_amplitudes,
+    tracer_power,
 )
 from isw.report.plots.forecast import build_up
 from isw.report.plots.large_angles import angular_correlation, lmax_scans, local_variance
@@ -31,6 +34,9 @@ __all__ = [
     "null_histogram",
     "posteriors",
     "roc_curves",
+    "signal_by_scale",
     "significances",
     "sky_map",
+    "tracer_amplitudes",
+    "tracer_power",
 ]

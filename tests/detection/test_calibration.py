@@ -8,7 +8,7 @@ import isw
 from isw.harmonics.modes import modes_from_alm
 from tests.detection.skies import cut, draw, euclid, on_pixels, per_mode, scores, with_isw
 
-NSIDE, LMAX, GALAXY_SKIES, NULL_SKIES, SIGNAL_SKIES = 16, 32, 6, 250, 60
+NSIDE, LMAX, GALAXY_SKIES, NULL_SKIES, SIGNAL_SKIES = 16, 32, 20, 75, 18
 TESTS = ("correlation", "amplitude", "model", "exact")
 HARD = {"threshold": "hard", "flat_weights": True, "iterations": 100}
 SPECTRA, MASK = euclid(4 * NSIDE), cut(NSIDE)
@@ -42,7 +42,7 @@ def detections(skies, **options):
 
 @pytest.mark.parametrize("inpainting", [{}, HARD], ids=["default", "hard"])
 def test_scores_are_calibrated_and_amplitudes_are_unbiased(skies, inpainting):
-    null, signal = detections(skies, simulations=600, **inpainting)
+    null, signal = detections(skies, **inpainting)
     assert is_standard_normal(scores(null, *TESTS)).all()
     assert np.mean([each.amplitude.value for each in signal]) == pytest.approx(1, abs=0.1)
     assert np.mean([each.exact.value for each in signal]) == pytest.approx(1, abs=0.05)

@@ -4,6 +4,7 @@ import healpy as hp
 import numpy as np
 import pytest
 from scipy.stats import norm
+from scipy.stats import t as student
 
 import isw
 from isw.harmonics.modes import modes_from_alm
@@ -37,16 +38,21 @@ def test_the_exact_amplitude_is_the_dense_pixel_solution(lmin, templates):
     gg += noise / area * np.eye(len(gg))
     tt = dense_covariance(spectra.tt, nside, cmb_mask, cmb_mask)
     gt = dense_covariance(spectra.gt[:17] * (np.arange(17) >= lmin), nside, cmb_mask, galaxies_mask)
-    template = gt @ projected_inverse(gg, nside, galaxies_mask, removed) @ galaxies[galaxies_mask]
-    weights = projected_inverse(tt, nside, cmb_mask, removed) @ template
+    filtered = (
+        projected_inverse(tt, nside, cmb_mask, removed)
+        @ gt
+        @ projected_inverse(gg, nside, galaxies_mask, removed)
+    )
+    weights = filtered @ galaxies[galaxies_mask]
+    expected = np.sum(filtered * dense_covariance(spectra.gt, nside, cmb_mask, galaxies_mask))
 
     masks = {"cmb_mask": cmb_mask, "galaxies_mask": galaxies_mask}
     exact = isw.detect(
         cmb, galaxies, spectra, **masks, shot_noise=noise, templates=list(removed), lmin=lmin, simulations=32
     ).exact
-    error = np.sqrt(weights @ tt @ weights) / (weights @ template)
+    error = np.sqrt(weights @ tt @ weights) / expected
     assert exact.error == pytest.approx(error, rel=0.03)
-    assert exact.value == pytest.approx(weights @ cmb[cmb_mask] / (weights @ template), abs=0.2 * error)
+    assert exact.z == pytest.approx(weights @ cmb[cmb_mask] / expected / error, abs=0.2)
 
 
 def test_a_full_sky_follows_the_papers_equations_with_no_simulation():
@@ -64,21 +70,28 @@ def test_a_full_sky_follows_the_papers_equations_with_no_simulation():
         (observed - template) ** 2 @ (1 / variance),
     )
 
+    modes = np.arange(2, lmax + 1) * 2 + 1
+    traced = (spectra.gt**2 / spectra.gg.clip(1e-30) / spectra.tt.clip(1e-30))[2 : lmax + 1]
+    gain = information / (modes @ traced)
     assert result.correlation.value == pytest.approx(galaxies @ observed / (galaxies @ galaxies), rel=2e-3)
     for test in (result.amplitude, result.exact):
-        assert (test.value, test.error) == pytest.approx((amplitude, information**-0.5), rel=2e-3)
+        assert (test.value, test.error) == pytest.approx(
+            (gain * amplitude, gain * information**-0.5), rel=4e-3
+        )
+        cosmic = modes @ traced**2 / (modes @ traced) ** 2 * max(1, test.value**2)
+        assert test.total_error**2 - test.error**2 == pytest.approx(cosmic, rel=0.01)
         assert test.z == pytest.approx(amplitude * information**0.5, rel=2e-3)
         assert test.pvalue == pytest.approx(norm.sf(test.z))
         assert test.paper_sigma == pytest.approx(norm.isf(test.pvalue / 2))
         assert test.null is None
     assert result.goodness_of_fit.value == pytest.approx(k5, rel=2e-3)
-    assert result.model.value == pytest.approx(observed**2 @ (1 / variance) - k5, rel=5e-3)
+    assert result.model.value == pytest.approx((2 * result.amplitude.value - 1) / result.amplitude.error**2)
     assert result.log_likelihood_ratio == result.model.value / 2
     assert result.model.pvalue == result.amplitude.pvalue
     assert result.settings["simulations"] == 0
     np.testing.assert_allclose(
         modes_from_alm(hp.map2alm(result.isw_map, lmax), lmax)[4:],
-        template,
+        galaxies * per_mode(spectra.gt_late / spectra.gg.clip(1e-30))[4 : (lmax + 1) ** 2],
         atol=4e-3 * np.abs(template).max(),
     )
 
@@ -94,5 +107,6 @@ def test_pvalues_count_the_null_skies_and_say_when_they_extrapolate():
     assert test.pvalue == (1 + np.count_nonzero(test.null >= test.value)) / 201
     for test in (strong.amplitude, opposite.amplitude):
         assert test.extrapolated
-        assert test.z == pytest.approx((test.value - test.null.mean()) / test.null.std(ddof=1))
+        score = (test.value - test.null.mean()) / test.null.std(ddof=1) / np.sqrt(1 + 1 / 200)
+        assert test.pvalue == pytest.approx(student.sf(score, 199))
     assert opposite.amplitude.value == pytest.approx(-strong.amplitude.value)

@@ -183,11 +183,11 @@ def test_planck_against_2mpz(run_isw, data, tmp_path):
     done = run_isw(
         "detect", *arguments, "--cmb-fwhm", 60, "--lmax", 100, "--simulations", 64, "--json", "r.json"
     )
-    assert "No ISW effect is detected" in done.stdout
+    assert "inconclusive" in done.stdout
     result = isw.Detection.load(tmp_path / "r.json")
     assert result.exact.z == pytest.approx(0.72, abs=0.3)
-    assert result.exact.error == pytest.approx(2.6, abs=0.15)
-    assert result.bias == pytest.approx(1.13, abs=0.05)
+    assert result.exact.error == pytest.approx(3.1, abs=0.2)
+    assert result.bias == pytest.approx(1.1, abs=0.05)
 
 
 @pytest.mark.parametrize("form", ["kelvin, nested", "partial", "mask at 512", "spreadsheet"])

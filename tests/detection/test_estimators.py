@@ -53,7 +53,8 @@ def many_surveys(covariance):
     window, spectra = pixel_window(8, limit), mocks.spectra
     grid = SkyView(mocks.cmb_mask)
     tt, gg = (power_in_maps(each, grid, grid, limit) for each in (spectra.tt, spectra.gg))
-    reconstruction = Reconstruction([galaxies], gg[None, None], spectra.gt[None, : limit + 1] * window, lmax)
+    cross, everywhere = spectra.gt[None, : limit + 1] * window, np.ones((1, limit + 1), bool)
+    reconstruction = Reconstruction([galaxies], gg[None, None], cross, lmax, 1, cross, everywhere, everywhere)
     methods = Methods(10, 0, estimators=NAMES, estimator_covariance=covariance)
     tests = ClassicalTests(
         Workspace(cmb, tt, window, lmax, methods), [galaxies], Band(2, lmax), reconstruction

@@ -43,10 +43,10 @@ def test_the_amplitude_depends_on_the_bias_and_z_does_not():
     survey = isw.survey_preset("euclid")
     sky = isw.simulate(survey, 16, rng=2)
     right, doubled = (fitted(survey, sky, sky.galaxies, bias=bias) for bias in (1, 2))
-    assert doubled.exact.value == pytest.approx(2 * right.exact.value, rel=0.01)
+    assert doubled.exact.value == pytest.approx(right.exact.value / 2, rel=0.02)
     assert doubled.exact.z == pytest.approx(right.exact.z, abs=0.01)
-    assert any("times what was assumed" in said for said in doubled.assumptions)
-    assert not any("times what was assumed" in said for said in right.assumptions)
+    assert any("times what was assumed" in said for said in doubled.doubts)
+    assert not any("times what was assumed" in said for said in right.doubts)
 
 
 @pytest.mark.parametrize("preset", ["2mass", "euclid"])

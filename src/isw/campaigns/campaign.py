@@ -22,7 +22,7 @@ from isw.campaigns.remote import on_executor
 from isw.campaigns.results import Campaign
 from isw.campaigns.study import Study
 from isw.campaigns.tally import Tally
-from isw.detection.methods import Methods
+from isw.detection.methods import FEWEST_SIMULATIONS, Methods
 from isw.mocks.survey import SurveyLike
 
 
@@ -76,6 +76,7 @@ def campaign(
     """
     skies = whole_number("skies", skies, least=1, most=MAX_CAMPAIGN_SKIES)
     nside = whole_number("nside", nside, least=1, most=MAX_MOCK_NSIDE)
+    whole_number("simulations", simulations, least=FEWEST_SIMULATIONS)
     methods = Methods(
         simulations, root_seed(rng), threshold, iterations, flat_weights, bootstrap, resamples, estimators
     )

@@ -18,6 +18,7 @@ from isw.detection.three_step import Probes, Response, Tests, measure_response, 
 from isw.detection.workspace import Skies, Workspace
 from isw.harmonics.bands import selections
 from isw.mocks.simulator import MockSky
+from isw.sky.galaxies import overdensity
 from isw.sky.observed import SkyView
 from isw.sky.observing import observe_field
 from isw.tracers.model import TracerSet, fit_tracers
@@ -66,7 +67,10 @@ class Masks:
         self.design, spectra, cmb = design, design.simulator.spectra, SkyView(cmb_mask)
         self.theory, self.band = Theory(spectra.tt, spectra, {}), selections([design.band], design.band.lmax)
         workspace = Workspace.of(cmb, spectra.tt, design.band.lmax, design.methods, workers=workers)
-        self.views = [cmb if np.array_equal(mask, cmb_mask) else SkyView(mask) for mask in galaxies_masks]
+        covered = design.simulator.covered
+        self.masks = galaxies_masks if covered is None else galaxies_masks * covered
+        kept = [observe_field(np.ones(mask.size), mask, check=False).observed for mask in self.masks]
+        self.views = [cmb if np.array_equal(mask, cmb_mask) else SkyView(mask) for mask in kept]
         for view in self.views:
             footprint = view.footprint(workspace.footprint.lmax, name="the galaxy map", workers=workers)
             workspace.check_overlap(footprint, "the galaxy map")
@@ -76,11 +80,14 @@ class Masks:
 
     def observe(self, sky: MockSky) -> Seen:
         footprint, tracers = self.workspace.footprint, []
-        for counts, view, noise in zip(
-            sky.galaxies, self.views, self.design.simulator.shot_noise, strict=True
+        for counts, mask, view, noise in zip(
+            sky.galaxies, self.masks, self.views, self.design.simulator.shot_noise, strict=True
         ):
-            counted = observe_field(counts, view.observed, check=False).sharing(view)
-            tracers.append(Tracer(counted, shot_noise=noise, name="the galaxy map").observed())
+            # Mocks need no check of frame or ordering, but their impossible pixels are masked as in `detect`.
+            counted = replace(observe_field(counts, mask, check=False), check=True)
+            tracers.append(
+                Tracer(overdensity(counted).sharing(view), shot_noise=noise, name="the galaxy map")
+            )
         cmb = np.where(footprint.observed, [sky.cmb_without_isw, sky.cmb], 0)
         return Seen(
             footprint.analyse(cmb, self.workspace.data_lmax),
@@ -202,6 +209,8 @@ def _columns(tested: Tested) -> dict[str, Any]:
         for quantity in ("z", "pvalue", "value", "error")
     }
     for name, outcome in outcomes.items():
+        if outcome.total_error is not None:
+            columns[f"{name}_total_error"] = outcome.total_error
         if outcome.bootstrap_z is not None:
             columns[f"{name}_bootstrap_z"] = outcome.bootstrap_z
             columns[f"{name}_bootstrap_pvalue"] = outcome.bootstrap_pvalue

@@ -6,7 +6,14 @@ from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
 from isw.cli.map_options import MapOption, map_option
 from isw.cli.null_maps import null_map_files, null_maps_option
 from isw.cli.outputs import Outputs, output_options
-from isw.cli.run_file import SHARED_THEORY, RunFile, TracerOptions, read_run_file, shot_noise_option
+from isw.cli.run_file import (
+    SHARED_THEORY,
+    RunFile,
+    TracerOptions,
+    noise_and_bias_options,
+    read_run_file,
+    template_option,
+)
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 
@@ -14,16 +21,8 @@ from isw.cli.theory_options import TheoryOptions, theory_options
 @map_option("cmb", "CMB temperature map. Repeat it for a grid of maps.", multiple=True)
 @galaxy_options
 @theory_options
-@shot_noise_option
-@map_option(
-    "template",
-    "A map to project out of all others.",
-    required=False,
-    multiple=True,
-    mask=False,
-    beam=False,
-    unit=False,
-)
+@noise_and_bias_options
+@template_option
 @click.option(
     "--config",
     metavar="FILE",
@@ -36,7 +35,11 @@ from isw.cli.theory_options import TheoryOptions, theory_options
 @click.option(
     "--range", "ranges", nargs=2, type=int, multiple=True, metavar="LMIN LMAX", help="Repeat for a grid."
 )
-@click.option("--simulations", default=1000, help="Null skies.")
+@click.option(
+    "--simulations",
+    type=int,
+    help="Null skies, or 0 for the exact amplitude alone.  [default: 256, with a control variate]",
+)
 @null_maps_option
 @click.option(
     "--estimator",
@@ -81,6 +84,8 @@ def command(
     galaxies: GalaxyOptions,
     theory: TheoryOptions,
     shot_noise: float | None,
+    fit_bias: bool,
+    bias_prior: float | None,
     template: MapOption,
     config: RunFile,
     ranges: tuple[tuple[int, int], ...],
@@ -96,8 +101,13 @@ def command(
     tests for a correlation.
     """
     from isw.detection.detect import detect
+    from isw.sky.observing import observe_unjudged
+    from isw.sky.templates import read_once
+    from isw.tracers.tracer import observe_tracers, tracers_of
 
-    if config.tracers and (galaxies.paths or shot_noise is not None or theory.typed - SHARED_THEORY):
+    if config.tracers and (
+        galaxies.paths or shot_noise is not None or fit_bias or bias_prior or theory.typed - SHARED_THEORY
+    ):
         raise click.UsageError("the run file has [[tracer]] tables, so describe the galaxies only there")
     if null_maps:
         options["simulations"] = null_map_files(null_maps, cmb)
@@ -105,20 +115,25 @@ def command(
     inputs = [*cmb.paths, *galaxies.paths, *theory.paths, *template.paths, *config.paths, *own]
     outputs.check(inputs, isw_map, wiener_map)
 
-    tracers = [each.tracer() for each in config.tracers or [TracerOptions(galaxies, theory, shot_noise)]]
+    tracers = [
+        each.tracer()
+        for each in config.tracers or [TracerOptions(galaxies, theory, shot_noise, fit_bias, bias_prior)]
+    ]
     if len(cmb.maps) > 1 and not ranges:
         ranges = ((options.pop("lmin"), options.pop("lmax")),)
     if (isw_map or wiener_map) and (ranges or not tracers[0].has_source):
         raise click.UsageError("an ISW map needs --nz, one --cmb and one range of multipoles")
-    shared: dict[str, Any] = {
-        "templates": list(template.maps),
-        "cosmology": theory.cosmology,
-        "limber": theory.limber,
-    }
+    shared: dict[str, Any] = {name: getattr(theory, name) for name in ("cosmology", "physics", "limber")}
+    # Both analyses then share the observed skies.
+    masking = {name: options[name] for name in ("mask_threshold", "check")}
+    masking["templates"] = read_once(list(template.maps))
+    skies = [
+        observe_unjudged(each, cmb.mask, name="cmb", mask_name="cmb_mask", **masking) for each in cmb.maps
+    ]
+    tracers = observe_tracers(tracers_of(tracers, None), **masking)
     result = detect(
-        cmb.map,
+        skies if ranges else skies[0],
         tracers,
-        cmb_mask=cmb.mask,
         ranges=ranges or None,
         cmb_spectrum=theory.cmb_spectrum,
         **shared,
@@ -130,7 +145,7 @@ def command(
     if wiener_map:
         from isw.tracers.isw_field import reconstruct_isw
 
-        shared |= {name: options[name] for name in ("mask_threshold", "check", "workers")}
+        shared |= {name: options[name] for name in ("check", "workers")}
         shared |= {name: result.settings[name] for name in ("lmax", "nside", "frame")}
         field = reconstruct_isw(tracers, rng=result.seed, **shared)
         _write(wiener_map, [field.map, field.error_map], result)

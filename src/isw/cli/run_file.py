@@ -11,16 +11,40 @@ import click
 from isw._base.errors import InputError
 from isw._base.files import as_path, existing_file
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
-from isw.cli.map_options import AUTO, COMPANIONS, MapPath
+from isw.cli.map_options import AUTO, COMPANIONS, Command, MapOption, MapPath, map_option, with_options
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
     from isw.tracers.tracer import Tracer
 
-SHARED_THEORY = {"cosmology", "limber", "cmb_spectrum"}
+SHARED_THEORY = {"cosmology", "physics", "limber", "cmb_spectrum"}
 shot_noise_option = click.option(
-    "--shot-noise", type=float, metavar="SR", help="The galaxies' shot noise.  [default: from the map]"
+    "--shot-noise",
+    type=float,
+    metavar="SR",
+    help="The galaxies' shot noise.  [default: from the map]",
 )
+NO_TEMPLATES = MapOption(())
+template_option = map_option(
+    "template",
+    "A map to project out of all others, or galactic_latitude, ecliptic_latitude or declination.",
+    required=False,
+    multiple=True,
+    mask=False,
+    beam=False,
+    unit=False,
+)
+
+
+def noise_and_bias_options(command: Command) -> Command:
+    options = [
+        shot_noise_option,
+        click.option("--fit-bias", is_flag=True, help="Fit the amplitude of the given --bias to the map."),
+        click.option(
+            "--bias-prior", type=float, metavar="WIDTH", help="Fit it under a prior of this relative width."
+        ),
+    ]
+    return with_options(command, options)
 
 
 @dataclass(frozen=True)
@@ -28,12 +52,17 @@ class TracerOptions:
     galaxies: GalaxyOptions
     theory: TheoryOptions
     shot_noise: float | None
+    fit_bias: bool = False
+    bias_prior: float | None = None
+    template: MapOption = NO_TEMPLATES
+    lmin: int | None = None
+    lmax: int | None = None
     lensing: bool = False
     name: str | None = None
 
     @property
     def paths(self) -> list[Any]:
-        return [*self.galaxies.paths, *self.theory.paths]
+        return [*self.galaxies.paths, *self.theory.paths, *self.template.paths]
 
     def tracer(self) -> "Tracer":
         from isw.tracers.tracer import Tracer
@@ -45,7 +74,12 @@ class TracerOptions:
             nz=theory.nz or galaxies.nz,
             bias=theory.bias,
             magnification=theory.magnification,
-            rsd=bool(theory.rsd),
+            rsd=theory.rsd,
+            fit_bias=self.fit_bias,
+            bias_prior=self.bias_prior,
+            templates=self.template.maps,
+            lmin=self.lmin,
+            lmax=self.lmax,
             lensing=self.lensing,
             shot_noise=self.shot_noise,
             completeness=galaxies.completeness,
@@ -67,7 +101,10 @@ class RunFile:
 @click.command(add_help_option=False)
 @galaxy_options
 @theory_options
-@shot_noise_option
+@noise_and_bias_options
+@template_option
+@click.option("--lmin", type=int)
+@click.option("--lmax", type=int)
 @click.option("--lensing", is_flag=True)
 @click.option("--name")
 def _tracer_table(**options: Any) -> TracerOptions:

@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import islice
+from functools import cached_property
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
 
-from isw._base.types import Modes
-from isw.detection.assumptions import stated_assumptions
+from isw._base.types import Modes, Spectrum
+from isw.detection.assumptions import (
+    doubts_of,
+    relative_shifts,
+    signal_to_noise_lost,
+    stated_assumptions,
+    unstated_effects,
+)
 from isw.detection.classical import ClassicalTests
 from isw.detection.methods import Methods
 from isw.detection.own_skies import with_own_skies
-from isw.detection.results import Detection, TracerSummary, previews_of
+from isw.detection.results import Detection, Outcome, TracerSummary, previews_of
 from isw.detection.robustness import Checks
-from isw.detection.three_step import probes_of, run_tests
+from isw.detection.three_step import Probes, Tests, probes_of, run_tests
 from isw.detection.workspace import Workspace, check_leakage
 from isw.harmonics.bands import Band, selections, sky_lmax
 from isw.harmonics.modes import per_mode
@@ -22,11 +29,14 @@ from isw.harmonics.windows import pixel_window
 from isw.sky.checks.power import check_cmb_power, own_power
 from isw.sky.inputs import MapLike
 from isw.sky.observed import ObservedSky
-from isw.tracers.model import TracerFit, TracerSet
+from isw.tracers.bias_and_noise import TracerFit
+from isw.tracers.model import TracerSet
 from isw.tracers.tracer import Theory
 
 Column = tuple[Detection, ...]
 """One CMB map's detection for each band."""
+Fields = dict[str, Sequence[Any]]
+"""Fields of a `Detection`, each with a value for every CMB map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +101,7 @@ class Assembly:
     def _detections(
         self, workspace: Workspace, cmb: ObservedSky, data: Modes, owners: list[ObservedSky]
     ) -> Iterator[Column]:
-        seen, maps = self.seen, range(len(data))
+        seen = self.seen
         if self.own_maps is not None:
             workspace = with_own_skies(workspace, self.own_maps, cmb, check_power=self.theory is not None)
         selected, skies = selections(self.bands, seen.lmax), workspace.skies(data)
@@ -101,61 +111,115 @@ class Assembly:
             previews_of(probes.filled[:, index], each)[0] for index, each in enumerate(seen.footprints)
         ]
         previews = [(each, *pictured) for each in previews_of(skies.filled, workspace.footprint)]
-        fits = seen.model.fits if seen.model else [TracerFit()] * len(seen.tracers)
-        single = fits[0] if len(fits) == 1 else TracerFit()
-
         rows = []
         for index, band in enumerate(self.bands):
-            classical = ClassicalTests.of(workspace, seen, band)
-            estimates = classical.run(seen.data, data)
-            spectra: Sequence[Any] = [None] * len(data)
-            if "spectra" in self.methods.estimators:
-                spectra = [each["spectra"].binned for each in estimates]
-            elif seen.model or self.methods.estimators:
-                spectra = classical.cross_spectra(seen.data, data)
-            alone: Sequence[Sequence[Any]] = [[None] * len(fits)] * len(data)
-            shifts: Sequence[Any] = [()] * len(data)
-            nulls, covariance, isw = shifts, None, None
-            if probes.signal:
-                checks = Checks(
-                    cmb, workspace, seen, self.frame, selected[index], probes.signal.expected[index]
-                )
-                alone, covariance = checks.each_tracer() if len(fits) > 1 else (alone, None)
-                shifts = checks.template_shifts([each.exact.value for each in tests[index] if each.exact])
-                nulls = checks.null_tests() if self.null_tests else nulls
-                isw = probes.signal.unsmoothed[index]
-                isw = isw * per_mode(pixel_window(cmb.nside, seen.lmax)) if cmb.pixel_window else isw
+            columns = self._classical(workspace, band, data) | self._checked(
+                workspace, cmb, band, probes, index, tests[index]
+            )
+            settings = self._settings(workspace, cmb, band)
+            shared: dict[str, Any] = {"seed": self.methods.seed, "settings": settings} | self._of_tracers(
+                workspace, cmb, band, probes
+            )
             rows.append(
                 [
                     Detection(
                         *tests[index][sky],
-                        bias=single.bias,
-                        shot_noise=single.shot_noise,
-                        seed=self.methods.seed,
-                        settings=(settings := self._settings(workspace, cmb, band)),
-                        assumptions=stated_assumptions(settings, owners[sky], seen),
-                        tracers=tuple(
-                            TracerSummary(str(tracer.name), tracer.sky.sky_fraction, **asdict(fit), exact=own)
-                            for tracer, fit, own in zip(seen.tracers, fits, alone[sky], strict=True)
-                        ),
-                        tracer_covariance=covariance,
-                        template_shifts=shifts[sky],
-                        null_tests=nulls[sky],
-                        estimators=estimates[sky],
-                        cross_spectrum=spectra[sky],
-                        isw_modes=isw,
+                        assumptions=stated_assumptions(settings, owner, seen),
+                        doubts=doubts_of(owner, seen),
                         previews=previews[sky],
+                        **shared | {name: column[sky] for name, column in columns.items()},
                     )
-                    for sky in maps
+                    for sky, owner in enumerate(owners)
                 ]
             )
         return zip(*rows, strict=True)
+
+    def _of_tracers(
+        self, workspace: Workspace, cmb: ObservedSky, band: Band, probes: Probes
+    ) -> dict[str, Any]:
+        """The fields that are the same for every CMB map."""
+        if (model := self.seen.model) is None:
+            return {"tracers": self._summaries()}
+        isw = (
+            self.seen.reconstruction.from_full_sky(probes.filled, late=True)[0]
+            * selections([band], self.seen.lmax)[0]
+        )
+        single = model.fits[0] if len(model.fits) == 1 else TracerFit()
+        return {
+            "tracers": self._summaries(),
+            "bias": single.bias,
+            "shot_noise": single.shot_noise,
+            "isw_modes": isw * per_mode(pixel_window(cmb.nside, self.seen.lmax)) if cmb.pixel_window else isw,
+            "signal_to_noise_lost": signal_to_noise_lost(workspace, self.seen, band),
+        }
+
+    def _classical(self, workspace: Workspace, band: Band, data: Modes) -> Fields:
+        """The estimators that were asked for and, with those or with a theory, the cross spectrum."""
+        if not self.methods.estimators and not self.seen.model:
+            return {}
+        classical = ClassicalTests.of(workspace, self.seen, band)
+        estimates = classical.run(self.seen.data, data)
+        if "spectra" in self.methods.estimators:
+            return {"estimators": estimates, "cross_spectrum": [each["spectra"].binned for each in estimates]}
+        return {"estimators": estimates, "cross_spectrum": classical.cross_spectra(self.seen.data, data)}
+
+    def _checked(
+        self,
+        workspace: Workspace,
+        cmb: ObservedSky,
+        band: Band,
+        probes: Probes,
+        probe: int,
+        tests: list[Tests],
+    ) -> Fields:
+        """The fields that say how robust the exact amplitude is."""
+        if (signal := probes.signal) is None:
+            return {}
+        expected, mean = signal.expected[probe], signal.expectation.signal[[probe]]
+        checks = Checks(cmb, workspace, self.seen, self.frame, probes.band[probe], expected, mean)
+        amplitudes = [each.exact.value for each in tests if each.exact]
+        shifts = relative_shifts(workspace, self.seen, band, self._unstated_effects)
+        fields: Fields = {
+            "template_shifts": checks.template_shifts(amplitudes),
+            "sensitivities": [
+                tuple(replace(each, shift=each.shift * amplitude) for each in shifts)
+                for amplitude in amplitudes
+            ],
+        }
+        if self.null_tests:
+            fields["null_tests"] = checks.null_tests()
+        if len(self.seen.tracers) > 1:
+            alone, covariance = checks.each_tracer()
+            fields |= {
+                "tracers": list(map(self._summaries, alone)),
+                "tracer_covariance": [covariance] * len(alone),
+            }
+        return fields
+
+    @cached_property
+    def _unstated_effects(self) -> dict[tuple[int, str], Spectrum]:
+        return unstated_effects(self.seen)
+
+    def _summaries(self, alone: Sequence[Outcome] = ()) -> tuple[TracerSummary, ...]:
+        fits = self.seen.model.fits if self.seen.model else ()
+        return tuple(
+            TracerSummary(
+                str(tracer.name),
+                tracer.sky.sky_fraction,
+                exact,
+                tracer.sky.impossible_pixels,
+                **vars(fit or TracerFit()),
+            )
+            for tracer, fit, exact in zip_longest(self.seen.tracers, fits, alone)
+        )
 
     def _settings(self, workspace: Workspace, cmb: ObservedSky, band: Band) -> dict[str, Any]:
         methods = self.methods
         return {
             **asdict(band),
             "simulations": 0 if workspace.analytic else methods.simulations,
+            "control_variate": methods.controlled,
+            "physics": self.theory.options.get("physics") if self.theory else None,
             "own_simulations": workspace.own_skies is not None,
             "nside": cmb.nside,
             "frame": self.frame,

@@ -1,10 +1,22 @@
-"""What a detection assumed, in sentences."""
+"""What a detection assumed, in sentences, and what that and its excess power do to the amplitude."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from isw._base.types import Spectrum
+from isw.detection.exact import signal_shares
+from isw.detection.results import Sensitivity
+from isw.detection.workspace import Workspace
+from isw.harmonics.bands import Band
 from isw.sky.observed import ObservedSky
+from isw.theory.curves import HIGHEST_REDSHIFT, Curve
+from isw.theory.predictions import joint_spectra
+from isw.theory.tracers import Galaxies
 from isw.tracers.model import TracerSet
 
+CONSTANT_BIAS, NO_MAGNIFICATION = "a constant bias", "no magnification"
 NO_THEORY = "No theory was given, so the null skies have the CMB map's own mask-corrected power."
 
 
@@ -16,10 +28,96 @@ def stated_assumptions(settings: dict[str, Any], cmb: ObservedSky, seen: TracerS
     for name, sky in [("the CMB map", cmb), *((tracer.name, tracer.sky) for tracer in seen.tracers)]:
         if sky.frame != settings["frame"]:
             said.append(f"The harmonics of {name} were rotated to the {settings['frame']} frame.")
-    removed = ", ".join(["the monopole", *settings["templates"]])
+    templates = {"the CMB map": cmb.template_names} | {
+        str(each.name): each.sky.template_names for each in seen.tracers
+    }
+    shared = [name for name in cmb.template_names if all(name in names for names in templates.values())]
+    removed = ", ".join(["the monopole", *shared])
     said += seen.model.notes if seen.model else [NO_THEORY]
-    said += [f"Projected out of every map: {removed} and the dipole.", _null(settings)]
+    said.append(f"Projected out of every map: {removed} and the dipole.")
+    for name, names in templates.items():
+        if own := [each for each in names if each not in shared]:
+            said.append(f"Also projected out of {name}: {', '.join(own)}.")
+    said += [
+        f"{tracer.name} is used only for l = {tracer.lmin or settings['lmin']} "
+        f"to {tracer.lmax or settings['lmax']}."
+        for tracer in seen.tracers
+        if tracer.lmin or tracer.lmax
+    ]
+    said.append(_null(settings, cmb))
     return tuple(dict.fromkeys(said))
+
+
+def doubts_of(cmb: ObservedSky, seen: TracerSet) -> tuple[str, ...]:
+    said = list(cmb.doubts)
+    for tracer in seen.tracers:
+        said += [f"{tracer.name}: {doubt}" if len(seen.tracers) > 1 else doubt for doubt in tracer.sky.doubts]
+    return tuple(dict.fromkeys([*said, *(seen.model.doubts if seen.model else ())]))
+
+
+def signal_to_noise_lost(workspace: Workspace, seen: TracerSet, band: Band) -> float:
+    if seen.model is None or not seen.model.excess.any():
+        return 0.0
+    clean = replace(seen.reconstruction, power=seen.model.power - seen.model.excess)
+    with_it, without = (
+        signal_shares(workspace, each)[:, band.lmin : band.lmax + 1].sum()
+        for each in (seen.reconstruction, clean)
+    )
+    return float(1 - np.sqrt(with_it / without))
+
+
+def unstated_effects(seen: TracerSet) -> dict[tuple[int, str], Spectrum]:
+    """For each tracer and what was not stated of it, the relative change that this could make to its gt.
+
+    A bias may rise as 1 / D(z), and number counts may have a slope s of 0.2 where 0.4 would cancel
+    magnification. The clustering that the map shows is held fixed.
+    """
+    if seen.model is None or seen.theory is None or not seen.model.sources:
+        return {}
+    cosmology, effects = seen.theory.options["cosmology"], {}
+    early = cosmology.z < HIGHEST_REDSHIFT + 1
+    for index, (tracer, source, fit) in enumerate(
+        zip(seen.tracers, seen.model.sources, seen.model.fits, strict=True)
+    ):
+        if not isinstance(source, Galaxies) or not isinstance(source.bias, Curve):
+            continue
+        values = (
+            np.full_like(source.bias.values, fit.bias)
+            if fit.bias and tracer.bias is None
+            else source.bias.values
+        )
+        base, others = replace(source, bias=Curve(source.bias.z, values), rsd=False), {}
+        if not np.ptp(values):
+            others[CONSTANT_BIAS] = replace(
+                base, bias=Curve(cosmology.z[early], values[0] / cosmology.growth[early])
+            )
+        if source.magnification is None:
+            others[NO_MAGNIFICATION] = replace(base, magnification=0.2)
+        if not others:
+            continue
+        spectra = joint_spectra(
+            [base, *others.values()], lmax=seen.lmax, cosmology=cosmology, physics="paper", limber=True
+        )
+        gg, gt = spectra.gg_diagonal[:, -1], spectra.gt_matrix
+        for row, name in enumerate(others, 1):
+            refit = np.sqrt(gg[0] / gg[row]) if tracer.bias_freedom or name == CONSTANT_BIAS else 1
+            effects[index, name] = np.divide(refit * gt[row] - gt[0], gt[0], out=0 * gt[0], where=gt[0] != 0)
+    return effects
+
+
+def relative_shifts(
+    workspace: Workspace, seen: TracerSet, band: Band, effects: dict[tuple[int, str], Spectrum]
+) -> list[Sensitivity]:
+    """The share of itself by which λ would move under each of `unstated_effects`."""
+    if not effects:
+        return []
+    ell = slice(band.lmin, band.lmax + 1)
+    shares = signal_shares(workspace, seen.reconstruction)[:, ell]
+    changes = {key: float(shares[key[0]] @ change[ell] / shares.sum()) for key, change in effects.items()}
+    return [
+        Sensitivity(str(seen.tracers[index].name), name, 1 / max(1 + change, 0.1) - 1)
+        for (index, name), change in changes.items()
+    ]
 
 
 def _geometry(name: str, sky: ObservedSky) -> str:
@@ -29,12 +127,19 @@ def _geometry(name: str, sky: ObservedSky) -> str:
     return f"{subject}: {place}, {sky.beam_in_words} and {window}."
 
 
-def _null(settings: dict[str, Any]) -> str:
+def _null(settings: dict[str, Any], cmb: ObservedSky) -> str:
     count, inpainting = settings["simulations"], settings["inpainting"]
     if not count:
-        return "The CMB is Gaussian. Its map has no gaps, so the null distributions are known in closed form."
+        known = (
+            "Its map has no gaps, so the null distributions are"
+            if cmb.observed.all()
+            else "The exact amplitude's null distribution is"
+        )
+        return f"The CMB is Gaussian. {known} known in closed form."
     source = "of your own simulations" if settings["own_simulations"] else "Gaussian null skies"
     return (
         f"The p-values come from {count:,} {source}, through the data's mask and inpainting "
         f"({inpainting['threshold']} threshold, l <= {inpainting['lmax']}), with the tracers held fixed."
+        + " A linear statistic that follows each test closely makes them more precise."
+        * settings["control_variate"]
     )

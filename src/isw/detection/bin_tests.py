@@ -48,7 +48,7 @@ def fit_bins(
         shrinking = _root(scatter.untraced) @ _root(scatter.covariance, inverse=True)
         residuals = null @ (whitening @ shrinking).T + offset
         slopes, null_misfits = _on_null_skies(null @ whitening.T, residuals, template, leave_out=sampled)
-        scale = Scale(float(slopes.std(ddof=1)), slopes)
+        scale = Scale.of(slopes)
         mean, variance = null_misfits.mean(), null_misfits.var(ddof=1)
         fits = [
             _goodness_of_fit(misfit, degrees, mean, variance, 2 * mean**2 / variance, null_misfits)

@@ -64,7 +64,7 @@ class ClassicalTests:
         if slope_null is None:
             scale = Scale(float(_covariance(self._on_full_sky(slope), self.workspace.power).item() ** 0.5))
         else:
-            scale = Scale(float(slope_null.std(ddof=1)), slope_null[:, 0])
+            scale = Scale.of(slope_null[:, 0])
         slopes = [scale.outcome(value) for value in np.vecdot(cmb, slope)]
         if self.reconstruction and expected is None:
             expected = self.workspace.smoothed(self.reconstruction.from_cut_sky(galaxies[None])[0])
@@ -172,7 +172,7 @@ class ClassicalTests:
     def _scatter(self, on_full_sky: Modes, covariance: Array, expected: Modes, null: Array | None) -> Scatter:
         assert self.reconstruction is not None
         lmax = self.reconstruction.lmax
-        traced = self.reconstruction.traced * self.workspace.window[: lmax + 1] ** 2
+        traced = self.reconstruction.traced() * self.workspace.window[: lmax + 1] ** 2
         explained = _covariance(on_full_sky, np.minimum(traced, 0.999 * self.workspace.power[: lmax + 1]))
         signal = np.vecdot(with_length(on_full_sky, len(expected)), expected)
         return Scatter(covariance, signal, covariance - explained, null)

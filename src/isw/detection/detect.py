@@ -29,6 +29,8 @@ def detect(
     *,
     nz: CurveLike | None = None,
     bias: float | CurveLike | None = None,
+    fit_bias: bool = False,
+    bias_prior: float | None = None,
     cmb_mask: MapLike | None = None,
     galaxies_mask: MapLike | None = None,
     shot_noise: float | Spectrum | None = None,
@@ -36,8 +38,9 @@ def detect(
     lmin: int = 2,
     lmax: int | None = None,
     ranges: Sequence[tuple[int, int | None]] | None = None,
-    simulations: int | Sequence[MapLike] | Array = 1000,
+    simulations: int | Sequence[MapLike] | Array | None = None,
     cosmology: CosmologyLike = "planck18",
+    physics: str = "full",
     limber: bool = False,
     cmb_spectrum: Spectrum | FilePath | None = None,
     null_tests: bool = False,
@@ -68,6 +71,8 @@ def detect(
         map's own power.
     nz, bias : optional
         The galaxies' dN/dz and bias, from which the theory is computed. By default the bias is fitted.
+    fit_bias, bias_prior : optional
+        Fit the amplitude of the given bias, freely or under a prior of this relative width.
     cmb_mask, galaxies_mask : map, optional
         1 where observed, at any nside and in any frame. NaN and UNSEEN pixels are masked too.
     shot_noise : float, optional
@@ -78,9 +83,10 @@ def detect(
         The multipoles tested. `lmax` defaults to min(100, 2 nside).
     ranges : list of (lmin, lmax), optional
         Several ranges in place of one, which share one inpainting at the largest lmax.
-    simulations : int or list of maps
-        The number of null skies, or your own maps with no ISW signal and the data's nside and beam.
-    cosmology, limber, cmb_spectrum : optional
+    simulations : int or list of maps, optional
+        The number of null skies, or your own maps with no ISW signal and the data's nside and beam. 0 gives
+        the exact amplitude alone. By default a control variate makes 256 skies as good as over 1,000.
+    cosmology, physics, limber, cmb_spectrum : optional
         How the theory is computed from `nz`, and a TT spectrum to use in place of the cosmology's.
     null_tests : bool
         Also rotate the galaxies, and split the sky into hemispheres.
@@ -106,6 +112,14 @@ def detect(
     -------
     Detection
         A list of them for a stack, or a `DetectionGrid` if `ranges` is given.
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=sky.cmb_mask, simulations=0)
+    >>> result.exact.total_error > result.exact.error
+    True
     """
     own: Any = simulations if is_list_of_maps(simulations) or getattr(simulations, "ndim", 0) == 2 else None
     count: Any = simulations if own is None else len(own)
@@ -123,10 +137,20 @@ def detect(
     threads = worker_count(workers)
     if ranges is not None and (lmin, lmax) != (2, None):
         raise InputError("ranges replaces lmin and lmax; give only one of the two forms")
-    tracers = tracers_of(galaxies, spectra, mask=galaxies_mask, nz=nz, bias=bias, shot_noise=shot_noise)
-    theory = theory_of(tracers, spectra, cosmology, limber, cmb_spectrum)
-    if null_tests and theory is None:
-        raise InputError("the null tests use the exact amplitude, which needs a theory; give nz= (--nz)")
+    tracers = tracers_of(
+        galaxies,
+        spectra,
+        mask=galaxies_mask,
+        nz=nz,
+        bias=bias,
+        fit_bias=fit_bias,
+        bias_prior=bias_prior,
+        shot_noise=shot_noise,
+    )
+    theory = theory_of(tracers, spectra, cosmology, limber, cmb_spectrum, physics)
+    if theory is None and (null_tests or not methods.simulations):
+        asked = "the null tests use" if null_tests else "simulations=0 leaves only"
+        raise InputError(f"{asked} the exact amplitude, which needs a theory; give nz= (--nz)")
 
     masking: dict[str, Any] = {
         "templates": read_once(templates),

@@ -1,6 +1,7 @@
 """How the tests are to be run."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from isw.spectra.binnings import BINNINGS
 from isw.stats.bootstrap import METHODS
 
 FEWEST_SIMULATIONS = 10
+CONTROLLED_SIMULATIONS = 256
 COVARIANCES = ("theory", "simulations")
 
 
@@ -23,7 +25,7 @@ COVARIANCES = ("theory", "simulations")
 class Methods:
     """These arguments of `detect`, checked. Data and null skies all pass through the same."""
 
-    simulations: int
+    simulations: Any
     seed: int
     threshold: str = "soft"
     iterations: int = 50
@@ -32,14 +34,17 @@ class Methods:
     resamples: int = 9999
     estimators: Any = ()
     estimator_covariance: str = "theory"
+    controlled: bool = False
+    """Whether a control variate sharpens the p-values, as it does when `simulations` is left as None."""
 
     def __post_init__(self) -> None:
         names = self.estimators
         listed = names if isinstance(names, list | tuple) else [] if names is None else [names]
+        count = CONTROLLED_SIMULATIONS if self.simulations is None else self.simulations
+        least = 0 if isinstance(count, Integral) and count == 0 else FEWEST_SIMULATIONS
         settled = {
-            "simulations": whole_number(
-                "simulations", self.simulations, least=FEWEST_SIMULATIONS, most=MAX_SIMULATIONS
-            ),
+            "controlled": self.controlled or self.simulations is None,
+            "simulations": whole_number("simulations", count, least=least, most=MAX_SIMULATIONS),
             "threshold": one_of("threshold", self.threshold, RULES),
             "iterations": whole_number("iterations", self.iterations, least=1, most=MAX_ITERATIONS),
             "flat_weights": bool(self.flat_weights),

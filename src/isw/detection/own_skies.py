@@ -1,19 +1,25 @@
 """A user's own simulated maps as the null skies."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from isw._base.types import Modes
+from isw._base.errors import InputError
+from isw._base.types import Array, Modes
 from isw.detection.workspace import Workspace
-from isw.sky.checks.power import check_cmb_power
+from isw.harmonics.modes import mode_count, per_mode
+from isw.sky.checks.power import check_cmb_power, is_off
 from isw.sky.inputs import MapLike
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import values_like
 
 MOST_KEPT_MODES = 2**25
+MOST_COMPARED = 2048
+COMPARED_MODES = mode_count(32)
+SAME_SKY = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,34 @@ def with_own_skies(
     reader = OwnSkies(maps, cmb, workspace, check_power)
     # The estimators pass over the skies again, and reading them is the slow part.
     if not workspace.methods.estimators or len(maps) * workspace.data_lmax**2 > MOST_KEPT_MODES:
-        return replace(workspace, own_skies=reader)
+        return replace(workspace, own_skies=reader, checks_scatter=cmb.check)
     read = cache(lambda start, stop: reader(slice(start, stop)))
-    return replace(workspace, own_skies=lambda rows: read(rows.start, rows.stop))
+    return replace(workspace, own_skies=lambda rows: read(rows.start, rows.stop), checks_scatter=cmb.check)
+
+
+def check_own_skies(scores: Array, largest: Modes, workspace: Workspace) -> None:
+    """Refuse null skies that repeat one CMB, or that scatter unlike the theory's: either gives a false z.
+
+    `scores` are linear statistics over their expected errors, and `largest` each sky's modes from l = 2.
+    """
+    whitened = largest / np.sqrt(per_mode(workspace.power)[4 : 4 + largest.shape[1]].clip(1e-300))
+    whitened /= np.linalg.norm(whitened, axis=1, keepdims=True)
+    likeness = np.triu(whitened @ whitened.T, 1)
+    first, second = np.unravel_index(likeness.argmax(), likeness.shape)
+    # A small patch has few modes, so that unrelated skies can look alike too.
+    modes = workspace.footprint.sky_fraction * largest.shape[1]
+    if likeness[first, second] > max(SAME_SKY, math.sqrt(1 - math.exp(-50 / modes))):
+        raise InputError(
+            f"simulations[{first}] and simulations[{second}] hold the same CMB sky; the null maps must be "
+            "independent, and not all the same sky with other noise"
+        )
+    count = scores.shape[1]
+    variance = scores.var(axis=1, ddof=1)
+    if (
+        workspace.checks_scatter
+        and (off := is_off(variance, count - 1) & (abs(np.log(variance)) > np.log(2))).any()
+    ):
+        raise InputError(
+            f"the {count} null maps scatter {variance[off.argmax()] ** 0.5:.2g} times as much as the CMB's "
+            "spectrum implies, so z would be wrong; give independent skies with the data's beam and unit"
+        )

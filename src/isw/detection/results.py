@@ -16,6 +16,7 @@ from isw.harmonics.transforms import synthesise
 from isw.sky.resampling import values_at
 from isw.spectra.binnings import Binned
 from isw.stats.pvalues import Significance, paper_sigma
+from isw.tracers.bias_and_noise import TracerFit
 
 PREVIEW_LMAX = 64
 PREVIEW_NSIDE = 64
@@ -29,12 +30,15 @@ class Outcome:
     ----------
     value, error : float
         The statistic, and its standard deviation on skies with no ISW effect.
+    total_error : float or None
+        For an amplitude: also with the errors of the bias and shot noise, and the signal's own variance.
+        Quote this one, and compare with the theory by it.
     pvalue, z : float
         The one-sided p-value, and the signed z = Φ⁻¹(1 − p).
     paper_sigma : float
         The same p on the paper's scale (Eq 25), where noise scores 0.80 ± 0.60. For comparison only.
     extrapolated : bool
-        Too few null skies lay beyond the data, so p is a Gaussian tail with their mean and spread.
+        Too few null skies lay beyond the data, so p is a tail from their mean and spread.
     bootstrap_pvalue, bootstrap_z : float or None
         From the bootstrap, which is only approximate on a cut sky.
     null : ndarray or None
@@ -50,6 +54,7 @@ class Outcome:
     bootstrap_pvalue: float | None = None
     bootstrap_z: float | None = None
     null: Array | None = field(default=None, repr=False)
+    total_error: float | None = None
 
     @classmethod
     def of(
@@ -82,15 +87,22 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class TracerSummary:
+class TracerSummary(TracerFit):
     """What was assumed of one tracer and, where there are several, its exact amplitude taken alone."""
 
     name: str
     sky_fraction: float
-    shot_noise: float | None = None
-    bias: float | None = None
-    bias_error: float | None = None
     exact: Outcome | None = None
+    impossible_pixels: int = 0
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """How far λ would move if this `assumption` about a tracer were wrong in a way that is common."""
+
+    tracer: str
+    assumption: str
+    shift: float
 
 
 @dataclass(frozen=True)
@@ -157,7 +169,7 @@ def previews_of(filled: Modes, footprint: Footprint) -> list[Preview]:
 class Detection(Result):
     """The three tests of Dupé et al. (2011) and the exact cut-sky amplitude.
 
-    With no theory only `correlation` is run, and the other tests are None.
+    With no theory only `correlation` is run, and with no simulations only `exact`. The others are None.
 
     Attributes
     ----------
@@ -181,11 +193,16 @@ class Detection(Result):
         The real modes of `isw_map`.
     previews : tuple of Preview
         For plots: the large scales of the inpainted CMB map and then of each tracer, with their masks.
+    doubts : tuple of str
+        Checks that failed. The verdict leads with them.
+    signal_to_noise_lost : float
+        The share of the expected signal-to-noise ratio that the tracers' excess power has cost.
+    sensitivities : tuple of Sensitivity
     """
 
     kind: ClassVar[str] = "detection"
 
-    correlation: Outcome
+    correlation: Outcome | None
     amplitude: Outcome | None = None
     model: Outcome | None = None
     exact: Outcome | None = None
@@ -205,6 +222,9 @@ class Detection(Result):
     cross_spectrum: Binned | None = field(default=None, repr=False)
     isw_modes: Modes | None = field(default=None, repr=False)
     previews: tuple[Preview, ...] = field(default=(), repr=False)
+    doubts: tuple[str, ...] = ()
+    signal_to_noise_lost: float = 0.0
+    sensitivities: tuple[Sensitivity, ...] = ()
 
     @cached_property
     def isw_map(self) -> Array | None:
@@ -222,6 +242,10 @@ class DetectionGrid(Result):
 
     maps: tuple[str, ...]
     detections: tuple[tuple[Detection, ...], ...]
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(doubt for each in self.detections[0] for doubt in each.doubts))
 
     @property
     def seed(self) -> int:

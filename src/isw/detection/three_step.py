@@ -2,19 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
-from isw.detection.exact import exact_filters
+from isw.detection.exact import Expectation, exact_filters, expectation, with_total_errors
+from isw.detection.own_skies import COMPARED_MODES, MOST_COMPARED, check_own_skies
 from isw.detection.results import GoodnessOfFit, Outcome
 from isw.detection.workspace import Skies, Workspace
-from isw.harmonics.modes import per_mode
+from isw.harmonics.modes import per_mode, with_length
 from isw.stats.bootstrap import wild_bootstrap
-from isw.stats.pvalues import Significance, gaussian_significance, matched_chi2_pvalue, simulated_significance
+from isw.stats.pvalues import (
+    Significance,
+    controlled_significance,
+    gaussian_significance,
+    matched_chi2_pvalue,
+    simulated_significance,
+)
 from isw.tracers.model import TracerSet
 
 BOOTSTRAP_STREAM = 1
@@ -31,7 +38,7 @@ class Signal:
     inpainted: Modes
     expected: Modes
     traced: Spectrum
-    unsmoothed: Modes
+    expectation: Expectation
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class Probes:
 class Tests(NamedTuple):
     """The first fields of a `Detection`."""
 
-    correlation: Outcome
+    correlation: Outcome | None
     amplitude: Outcome | None = None
     model: Outcome | None = None
     exact: Outcome | None = None
@@ -58,7 +65,7 @@ class Tests(NamedTuple):
 
 
 class Response(NamedTuple):
-    """What an ISW signal with λ = 1 adds to the raw amplitude, and the mean and variance of K5 with it."""
+    """What the expected ISW field adds to the raw amplitude, and the mean and variance of K5 with it."""
 
     amplitude: float
     misfit_mean: float
@@ -66,112 +73,137 @@ class Response(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """How a statistic scatters under the null: simulated values, or else a Gaussian of this `error`."""
+    """How a statistic scatters under the null: simulated values, or else a Gaussian of this `error`.
+
+    `control` holds, for the same skies, a standard normal that the statistic follows closely.
+    """
 
     error: float
     null: Array | None = None
+    control: Array | None = None
+
+    @classmethod
+    def of(cls, null: Array, control: Array | None = None) -> "Scale":
+        if control is None:
+            return cls(float(null.std(ddof=1)), null)
+        slope = null @ control / (control @ control)
+        return cls(float(np.hypot(slope, np.std(null - slope * control, ddof=1))), null, control)
 
     def outcome(self, value: float) -> Outcome:
         if self.null is None:
-            return Outcome.of(value, self.error, gaussian_significance(value / self.error))
-        return Outcome.of(value, self.error, simulated_significance(value, self.null), self.null)
+            significance = gaussian_significance(value / self.error)
+        elif self.control is None:
+            significance = simulated_significance(value, self.null)
+        else:
+            significance = controlled_significance(value, self.null, self.control)
+        return Outcome.of(value, self.error, significance, self.null)
 
     def over(self, response: float) -> "Scale":
-        return Scale(self.error / response, None if self.null is None else self.null / response)
+        return Scale(self.error / response, None if self.null is None else self.null / response, self.control)
 
 
 def probes_of(workspace: Workspace, skies: Sequence[TracerSet], band: Array) -> Probes:
     """What the tests need of each sky's tracers. The skies broadcast against the rows of `band`."""
-    batches: list[list[TracerSet]] = []
-    for tracers in skies:
-        if not batches or not tracers.modelled_like(batches[-1][0]):
-            batches.append([])
-        batches[-1].append(tracers)
-    filled = np.vstack([_inpainted(workspace, batch) for batch in batches])
+    batches: list[list[int]] = []
+    for index, tracers in enumerate(skies):
+        alike = next((batch for batch in batches if tracers.modelled_like(skies[batch[0]])), None)
+        if alike is None:
+            batches.append(alike := [])
+        alike.append(index)
+    order = np.argsort(np.concatenate(batches))
+    stacks = [(skies[batch[0]], np.array([skies[index].data for index in batch])) for batch in batches]
+    by_batch = [_inpainted(workspace, *stack) for stack in stacks]
+    filled = np.vstack(by_batch)[order]
     # With no help from theory, each tracer is scaled to the first one's rms.
     norms = np.linalg.norm(filled[..., 4:], axis=-1, keepdims=True)
-    galaxies = np.mean(filled * (norms[:, :1] / norms), axis=1) * band
-    band = np.broadcast_to(band, galaxies.shape)
+    used = per_mode(skies[0].used[:, : workspace.lmax + 1])
+    galaxies = np.mean(filled * used * (norms[:, :1] / norms), axis=1) * band
     if skies[0].model is None:
-        return Probes(band, galaxies, filled)
-    isw = band * np.vstack(
-        [sky.reconstruction.from_full_sky(modes[None]) for sky, modes in zip(skies, filled, strict=True)]
-    )
-    expected = band * np.vstack(
-        [batch[0].reconstruction.from_cut_sky(np.array([sky.data for sky in batch])) for batch in batches]
-    )
-    traced = skies[0].reconstruction.traced * workspace.window[: workspace.lmax + 1] ** 2
-    return Probes(
-        band, galaxies, filled, Signal(workspace.smoothed(isw), workspace.smoothed(expected), traced, isw)
-    )
+        return Probes(np.broadcast_to(band, galaxies.shape), galaxies, filled)
 
-
-def _inpainted(workspace: Workspace, batch: list[TracerSet]) -> Modes:
-    """Each tracer of skies with one model, inpainted on its own mask."""
-    like, data = batch[0], np.array([sky.data for sky in batch])
-    filled = [
-        workspace.methods.inpaint(
-            data[:, index],
-            footprint,
-            like.lmax,
-            like.model.power[index, index] if like.model else None,
-            like.workers,
+    parts = []
+    for (like, data), modes in zip(stacks, by_batch, strict=True):
+        reconstruction, each_sky = like.reconstruction, np.ones((len(data), 1))
+        mean = [np.ravel(each_sky * each) for each in expectation(workspace, like, band)]
+        fields = reconstruction.from_full_sky(modes), reconstruction.from_cut_sky(data)
+        traced = each_sky * reconstruction.traced() * workspace.window[: workspace.lmax + 1] ** 2
+        parts.append(
+            [*(workspace.smoothed(each * band) for each in fields), traced.repeat(len(band), 0), *mean]
         )
-        for index, footprint in enumerate(like.footprints)
+    rows = order if len(skies) > 1 else slice(None)
+    inpainted, expected, traced, *mean = (np.concatenate(each)[rows] for each in zip(*parts, strict=True))
+    signal = Signal(inpainted, expected, traced, Expectation(*mean))
+    return Probes(np.broadcast_to(band, galaxies.shape), galaxies, filled, signal)
+
+
+def _inpainted(workspace: Workspace, like: TracerSet, data: Modes) -> Modes:
+    """Each tracer of skies with one model, inpainted on its own mask."""
+    powers = np.einsum("iil->il", like.model.power) if like.model else [None] * len(like.footprints)
+    filled = [
+        workspace.methods.inpaint(data[:, index], footprint, like.lmax, power, like.workers)
+        for index, (footprint, power) in enumerate(zip(like.footprints, powers, strict=True))
     ]
     return np.stack(filled, axis=1)
 
 
 def run_tests(
-    workspace: Workspace,
-    probes: Probes,
-    cmb: list[Skies],
-    response: Response | None = None,
+    workspace: Workspace, probes: Probes, cmb: list[Skies], response: Response | None = None
 ) -> list[list[Tests]]:
     """Test each probe against its own stack of CMB maps. `response`, if given, stands for every probe's."""
-    slope_weights = probes.galaxies / np.vecdot(probes.galaxies, probes.galaxies)[:, None]
-    if probes.signal is None:
-        (slope_scales,) = _null_scales(workspace, [slope_weights])
-    else:
-        signal, variance = probes.signal, workspace.variance
-        exact = exact_filters(workspace, signal.expected)
-        weights = amplitude_weights(signal.inpainted, variance)
-        own = [exact.weights] if workspace.own_skies else []
-        slope_scales, scales, *own_scales = _null_scales(workspace, [slope_weights, weights], own)
-        exact_scales = own_scales[0] if own else [Scale(error) for error in exact.error]
+    signal, variance = probes.signal, workspace.variance
+    on_filled = [probes.galaxies / np.vecdot(probes.galaxies, probes.galaxies)[:, None]]
+    on_data = on_filled[0]
+    if signal is not None:
+        exact = exact_filters(workspace, signal.expected, signal=signal.expectation.signal)
+        on_filled.append(amplitude_weights(signal.inpainted, variance))
+        on_data = exact.weights
+    scales = _null_scales(workspace, on_filled, on_data) if workspace.methods.simulations else []
 
-    detections = []
+    tests = []
     for probe, (data, filled) in enumerate(cmb):
         band = probes.band[probe]
-        slopes = [slope_scales[probe].outcome(value) for value in np.vecdot(filled, slope_weights[probe])]
-        slopes = _with_bootstrap(slopes, filled, probes.galaxies[probe], band, workspace)
-        if probes.signal is None:
-            detections.append([Tests(slope) for slope in slopes])
-            continue
-        gain = response or measure_response(workspace, probes, probe, scales[probe].null)
-        scale, template = scales[probe].over(gain.amplitude), signal.inpainted[probe]
-        amplitudes = [scale.outcome(value) for value in np.vecdot(filled, weights[probe]) / gain.amplitude]
-        amplitudes = _with_bootstrap(amplitudes, filled, template, band, workspace, whiten=True)
-        models = [model_comparison(amplitude) for amplitude in amplitudes]
-        misfits, exact_values = (
-            _misfit(filled, template, band, variance),
-            np.vecdot(data, exact.weights[probe]),
-        )
-        detections.append(
-            [
-                Tests(
-                    slopes[sky],
-                    amplitudes[sky],
-                    models[sky],
-                    exact_scales[probe].outcome(exact_values[sky]),
-                    _goodness_of_fit(misfits[sky], gain, int(band.sum())),
-                    log_likelihood_ratio=models[sky].value / 2,
-                    response=gain.amplitude,
-                )
-                for sky in range(len(data))
-            ]
-        )
-    return detections
+        columns: dict[str, list[Any]] = {}
+        if scales:
+            slopes = [scales[0][probe].outcome(value) for value in np.vecdot(filled, on_filled[0][probe])]
+            columns["correlation"] = _with_bootstrap(slopes, filled, probes.galaxies[probe], band, workspace)
+        if signal is not None:
+            scale = scales[2][probe] if workspace.own_skies else Scale(exact.error[probe])
+            outcomes = [scale.outcome(value) for value in np.vecdot(data, exact.weights[probe])]
+            columns["exact"] = with_total_errors(outcomes, signal.expectation.relative_variance[probe])
+        if signal is not None and scales:
+            own = response or measure_response(workspace, probes, probe, scales[1][probe].null)
+            # On these tracers it then has the exact amplitude's mean, and so 1 over all clean skies.
+            own = own._replace(amplitude=own.amplitude / exact.gain[probe])
+            raw = np.vecdot(filled, on_filled[1][probe])
+            columns |= _inpainted_tests(workspace, probes, probe, filled, raw, scales[1][probe], own)
+        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        tests.append([Tests(**{"correlation": None} | row) for row in rows])
+    return tests
+
+
+def _inpainted_tests(
+    workspace: Workspace,
+    probes: Probes,
+    probe: int,
+    filled: Modes,
+    raw: Array,
+    scale: Scale,
+    response: Response,
+) -> dict[str, list[Any]]:
+    """Tests 2 and 3, and the goodness of fit, for each sky with these `raw` amplitudes."""
+    assert probes.signal is not None
+    band, template = probes.band[probe], probes.signal.inpainted[probe]
+    amplitudes = [scale.over(response.amplitude).outcome(value) for value in raw / response.amplitude]
+    amplitudes = _with_bootstrap(amplitudes, filled, template, band, workspace, whiten=True)
+    models = [model_comparison(amplitude) for amplitude in amplitudes]
+    misfits = _misfit(filled, template, band, workspace.variance)
+    return {
+        "amplitude": with_total_errors(amplitudes, probes.signal.expectation.relative_variance[probe]),
+        "model": models,
+        "goodness_of_fit": [_goodness_of_fit(misfit, response, int(band.sum())) for misfit in misfits],
+        "log_likelihood_ratio": [model.value / 2 for model in models],
+        "response": [float(response.amplitude)] * len(filled),
+    }
 
 
 def amplitude_weights(template: Modes, variance: Modes) -> Modes:
@@ -204,14 +236,13 @@ def measure_response(
     assert probes.signal is not None
     band, variance = probes.band[probe], workspace.variance
     template, signal = probes.signal.inpainted[probe], probes.signal.expected[probe]
-    weights = amplitude_weights(template, variance)
+    weights, traced = amplitude_weights(template, variance), probes.signal.traced[probe]
     if workspace.footprint.full:
         seen = workspace.footprint.apply(signal)
-        untraced = np.clip(1 - per_mode(probes.signal.traced) / variance, 0, 1)[band]
+        untraced = np.clip(1 - per_mode(traced) / variance, 0, 1)[band]
         offset = _misfit(seen, template, band, variance)
         gain = Response(float(weights @ seen), untraced.sum() + offset, 2 * untraced @ untraced + 4 * offset)
     else:
-        traced = probes.signal.traced
         amplitudes, misfits = np.hstack(
             [
                 [np.vecdot(skies, weights), _misfit(skies, template, band, variance)]
@@ -228,22 +259,36 @@ def measure_response(
     return gain
 
 
-def _null_scales(
-    workspace: Workspace, on_filled: list[Modes], on_data: list[Modes] | tuple[()] = ()
-) -> list[list[Scale]]:
-    """For each set of weights, on inpainted or on masked skies, a scale per probe; all in one pass."""
+def _null_scales(workspace: Workspace, on_filled: list[Modes], on_data: Modes) -> list[list[Scale]]:
+    """For each set of weights on inpainted skies, a scale per probe, all in one pass.
+
+    With the user's own skies, the weights `on_data` get scales too, and serve to check those skies.
+    """
     if workspace.analytic:
         spreads = map(workspace.on_full_sky, on_filled)
         return [[Scale(error) for error in np.sqrt(workspace.covariance(each, each))] for each in spreads]
-    values = np.empty((len(on_filled) + len(on_data), len(on_filled[0]), workspace.methods.simulations))
-    start = 0
+    linear = [on_data] if workspace.own_skies else []
+    if workspace.methods.controlled:
+        linear = [workspace.wiener_weights(weights) for weights in on_filled]
+    values = np.empty((len(on_filled) + len(linear), len(on_filled[0]), workspace.methods.simulations))
+    start, largest = 0, []
     for data, filled in workspace.null_skies():
-        pairs = [(weights, filled) for weights in on_filled] + [(weights, data) for weights in on_data]
-        values[..., start : start + len(data)] = [np.inner(weights, skies) for weights, skies in pairs]
+        pairs = [(weights, filled) for weights in on_filled] + [(weights, data) for weights in linear]
+        values[..., start : start + len(data)] = [
+            np.inner(weights, with_length(skies, weights.shape[1])) for weights, skies in pairs
+        ]
         start += len(data)
-    if (np.ptp(values, axis=-1) <= 1e-12 * np.abs(values).max(axis=-1)).any():
-        raise InputError("the null simulations are all the same map; give independent ones")
-    return [[Scale(float(null.std(ddof=1)), null) for null in statistic] for statistic in values]
+        if workspace.own_skies and start <= MOST_COMPARED:
+            largest.append(data[:, 4:COMPARED_MODES])
+    errors = [np.sqrt(workspace.covariance(*2 * [workspace.on_full_sky(weights)])) for weights in linear]
+    if workspace.own_skies:
+        check_own_skies(values[-1] / errors[0][:, None], np.vstack(largest), workspace)
+    if not workspace.methods.controlled:
+        return [list(map(Scale.of, statistic)) for statistic in values]
+    nulls, controls = np.split(values, 2)
+    return [
+        list(map(Scale.of, *pair)) for pair in zip(nulls, controls / np.array(errors)[..., None], strict=True)
+    ]
 
 
 def _with_bootstrap(

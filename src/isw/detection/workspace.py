@@ -1,13 +1,14 @@
 """What a detection pays for once: the CMB's footprint, filter and null skies. It holds no data."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from isw._base.errors import InputError
+from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
 from isw.detection.methods import Methods
 from isw.harmonics.bands import Band, sky_lmax, weighting_lmax
@@ -22,7 +23,8 @@ from isw.theory.cmb import continued
 
 MOST_LEAKED = 0.1
 """Null skies that lack this share of the variance make z about 5% too large."""
-NULL_STREAM = 0
+NULL_STREAM, PROBE_STREAM = 0, 2
+PROBES = 8
 SIGNAL_SKIES = 128
 
 
@@ -50,7 +52,9 @@ class Workspace:
     workers: int = 1
     sparsity_from_power: bool = True
     own_skies: Callable[[slice], Modes] | None = None
+    checks_scatter: bool = True
     kept: Sequence[Skies] | None = None
+    _probes: dict[int, tuple[Modes, Modes]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -94,6 +98,27 @@ class Workspace:
         """Of each tested mode on a full sky. The monopole and dipole get no weight."""
         return per_mode(np.r_[np.inf, np.inf, self.power[2 : self.lmax + 1]])
 
+    def probes(self, batch: int) -> tuple[Modes, Modes]:
+        """Pairs whose products through any operator X sum to the trace of C_TT⁻¹ X, for skies of this beam.
+
+        The probes are random signs, each on its own comb of multipoles. A mask mostly couples neighbouring
+        multipoles, and those then never meet in a probe. Their seed is fixed: they are part of the method.
+        """
+        if batch not in self._probes:
+            ell = np.arange(self.data_lmax + 1)
+            combs = per_mode((ell % PROBES == np.arange(PROBES)[:, None]) & (ell >= 2))
+            signs = combs * stream(0, PROBE_STREAM, batch).choice([-1.0, 1.0], combs.shape[1])
+            # Whitened, and tilted so that the solver attends most to the low multipoles of the signal.
+            size = per_mode((self.weighting.over_spectrum(np.ones((1, len(ell))))[0] * (ell + 1)) ** -0.5)
+            window = per_mode(self.window[ell])
+            filtered = self.weighting.filtered((signs * size)[:, None])[:, 0] * window
+            self._probes[batch] = signs * window / size, with_lmax(filtered, self.lmax)
+        return self._probes[batch]
+
+    def wiener_weights(self, weights: Modes) -> Modes:
+        """On masked harmonics, the best linear guess at statistics with these weights on the full sky."""
+        return self.weighting.solve((weights * per_mode(self.power[: self.lmax + 1]))[:, None])[:, 0]
+
     def check_overlap(self, tracer: Footprint, name: str) -> None:
         if self.footprint.overlap(tracer) < 0.02 * min(self.footprint.sky_fraction, tracer.sky_fraction):
             raise InputError(f"the CMB map and {name} have almost no sky in common; check masks and frames")
@@ -135,7 +160,7 @@ class Workspace:
         A stack of up to `BATCH` fields gives one sky for each.
         """
         count = min(SIGNAL_SKIES, max(self.methods.simulations, BATCH)) if signal.ndim == 1 else len(signal)
-        rest = np.sqrt(np.clip(1 - traced / self.power[: len(traced)].clip(1e-300), 0, 1))
+        rest = np.sqrt(np.clip(1 - traced / self.power[: self.lmax + 1].clip(1e-300), 0, 1))
 
         def filled(rows: slice) -> Modes:
             skies = self._draw(rows)

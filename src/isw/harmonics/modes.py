@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
+from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
 from isw._base.workers import slices
 from isw._core import alms
@@ -27,6 +28,15 @@ def multiplicity(lmax: int) -> Array:
 def per_mode(spectrum: Spectrum) -> Modes:
     """Repeat each multipole's value for its 2l + 1 modes."""
     return np.repeat(spectrum, multiplicity(spectrum.shape[-1] - 1), axis=-1)
+
+
+def times_per_multipole(matrices: Array, modes: Modes) -> Modes:
+    """Matrices of shape (L, n, n), one for each multipole, times n fields of shape (..., n, modes)."""
+    product = np.empty_like(modes)
+    for ell, matrix in enumerate(matrices):
+        own = np.s_[..., ell**2 : (ell + 1) ** 2]
+        np.matmul(matrix, modes[own], out=product[own])
+    return product
 
 
 def sum_per_multipole(modes: Modes) -> Spectrum:
@@ -59,7 +69,11 @@ def with_lmax(modes: Modes, lmax: int) -> Modes:
 
 def modes_from_alm(alm: Array, lmax: int) -> Modes:
     """From healpy's layout with mmax = lmax."""
-    precision = precision_of(alm)
+    precision, count = precision_of(alm), (lmax + 1) * (lmax + 2) // 2
+    if alm.shape[-1] != count:
+        raise InputError(
+            f"alm has {alm.shape[-1]} coefficients, but lmax={lmax} with mmax = lmax needs {count}"
+        )
     rows = np.ascontiguousarray(alm, np.result_type(precision, np.complex64)).reshape(-1, alm.shape[-1])
     modes = np.empty((len(rows), mode_count(lmax)), precision)
     alms.to_modes(rows.view(precision), lmax, modes)

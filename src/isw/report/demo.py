@@ -5,7 +5,7 @@ from dataclasses import replace
 from isw.campaigns.demo import Demo
 from isw.report import detection
 from isw.report.content import Report, Table
-from isw.report.detection import with_error
+from isw.report.detection import quoted, with_error
 
 
 def describe(result: Demo) -> Report:
@@ -13,8 +13,8 @@ def describe(result: Demo) -> Report:
     (tracer,) = found.tracers
     assert found.amplitude and found.exact and control.exact and tracer.bias and tracer.bias_error
     rows = [
-        ["Amplitude λ, inpainted", "1", with_error(found.amplitude.value, found.amplitude.error)],
-        ["Amplitude λ, exact", "1", with_error(found.exact.value, found.exact.error)],
+        ["Amplitude λ, inpainted", "1", quoted(found.amplitude)],
+        ["Amplitude λ, exact", "1", quoted(found.exact)],
         ["Exact λ with the ISW signal taken out", "0", with_error(control.exact.value, control.exact.error)],
         ["Galaxy bias", f"{result.true_bias:g}", with_error(tracer.bias, tracer.bias_error)],
         ["Shot noise (sr)", f"{result.true_shot_noise:.2e}", f"{found.shot_noise:.2e}"],

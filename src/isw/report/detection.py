@@ -2,22 +2,26 @@
 
 import numpy as np
 
-from isw.detection.results import Detection, Outcome
+from isw.detection.assumptions import CONSTANT_BIAS, NO_MAGNIFICATION
+from isw.detection.results import Detection, Outcome, TracerSummary
 from isw.report.content import Report, Table
 from isw.report.estimators import estimator_fits, estimator_tests
 
 DETECTION_Z, EVIDENCE_Z, HINT_Z = 5, 3, 2
 MISFIT_P = 1e-3
 FAILED_NULL_Z = 3
-LEAST_BIAS, MOST_BIAS = 0.3, 10
+NOTABLE_LOSS = 0.02
+NOTABLE_SHIFT = 1 / 3
+REMEDIES = {CONSTANT_BIAS: "give b(z) with fit_bias (--fit-bias)", NO_MAGNIFICATION: "give magnification"}
+MOST_NAMED = 3
 
 
 def describe(result: Detection) -> Report:
     settings = result.settings
-    tables = [_tests(result), _tracers(result), _templates(result), _null_tests(result)]
+    tables = [_tests(result), _tracers(result), _excess(result), _templates(result), _null_tests(result)]
     return Report(
         f"ISW detection, multipoles {settings['lmin']} to {settings['lmax']}",
-        " ".join([_verdict(result), *_warnings(result)]),
+        " ".join([*failed_checks(result), _verdict(result), *caveats(result)]),
         [table for table in tables if table.rows],
         [*result.assumptions, f"The seed is {result.seed}."],
     )
@@ -33,6 +37,17 @@ def with_error(value: float, error: float) -> str:
     return f"{value:.{places}f} ± {error:.{places}f}"
 
 
+def quoted(outcome: Outcome) -> str:
+    """With the total error, where there is one."""
+    return with_error(outcome.value, outcome.total_error or outcome.error)
+
+
+def headline(result: Detection) -> Outcome:
+    outcome = result.exact or result.correlation
+    assert outcome is not None
+    return outcome
+
+
 def named_tests(result: Detection) -> list[tuple[str, Outcome]]:
     tests = [
         ("1 Correlation ρ (µK)", result.correlation),
@@ -45,24 +60,33 @@ def named_tests(result: Detection) -> list[tuple[str, Outcome]]:
 
 
 def _tests(result: Detection) -> Table:
-    tests = named_tests(result)
+    tests, whole_sky = named_tests(result), result.settings["sky_fraction"] == 1
+    # The bootstrap flips the signs of modes, which a mask ties together. Its p-values are then too small.
+    asked = result.settings["bootstrap"] != {"method": "restricted", "resamples": 9999}
+    bootstrap = (whole_sky or asked) and any(outcome.bootstrap_pvalue is not None for _, outcome in tests)
     rows = [
         [
             name,
-            with_error(outcome.value, outcome.error),
+            quoted(outcome),
             probability(outcome.pvalue) + ("*" if outcome.extrapolated else " "),
             f"{outcome.z:.2f}",
-            "" if outcome.bootstrap_pvalue is None else probability(outcome.bootstrap_pvalue),
+            *["" if outcome.bootstrap_pvalue is None else probability(outcome.bootstrap_pvalue)] * bootstrap,
             f"{outcome.paper_sigma:.2f}",
         ]
         for name, outcome in tests
     ]
     notes = [
-        "p is one-sided and z = Φ⁻¹(1 − p). On the paper's σ scale (Eq 25) pure noise scores 0.80 ± 0.60. "
-        "The bootstrap is only approximate on a cut sky."
+        "p is one-sided and z = Φ⁻¹(1 − p). On the paper's σ scale (Eq 25) pure noise scores 0.80 ± 0.60."
     ]
+    if bootstrap and not whole_sky:
+        notes.append("On a cut sky the bootstrap's p-values are too small. Do not quote them.")
+    if (exact := result.exact) and exact.total_error:
+        notes.append(
+            "The errors of λ include the bias, the shot noise and the signal's own variance. With no ISW "
+            f"effect the exact λ would scatter by {exact.error:.2g}, which sets its z."
+        )
     if any(outcome.extrapolated for _, outcome in tests):
-        notes.append("* Beyond what the null skies resolve: a Gaussian tail with their mean and spread.")
+        notes.append("* Beyond what the null skies resolve: a tail from their mean and spread.")
     if fit := result.goodness_of_fit:
         notes += [
             "Tests 2 and 3 share one p-value, so they are not two confirmations. The log likelihood ratio of "
@@ -77,7 +101,7 @@ def _tests(result: Detection) -> Table:
         f"{with_error(fit.expected, fit.error)} (p = {probability(fit.pvalue)})."
         for title, fit in estimator_fits(result)
     ]
-    return Table("", ["Test", "Value", "p ", "z", "Bootstrap p", "Paper's σ"], rows, notes)
+    return Table("", ["Test", "Value", "p ", "z", *["Bootstrap p"] * bootstrap, "Paper's σ"], rows, notes)
 
 
 def _tracers(result: Detection) -> Table:
@@ -91,7 +115,7 @@ def _tracers(result: Detection) -> Table:
     rows = [
         [
             f"{index + 1} {tracer.name}",
-            with_error(exact.value, exact.error),
+            quoted(exact),
             f"{exact.z:.2f}",
             "" if tracer.bias is None else f"{tracer.bias:.3f}",
             *(f"{value:.2f}" for value in covariance[index] / errors / errors[index]),
@@ -100,6 +124,27 @@ def _tracers(result: Detection) -> Table:
     ]
     header = ["Tracer", "Exact λ", "z", "Bias", *(f"r{index + 1}" for index in range(len(rows)))]
     return Table("Each tracer alone", header, rows, ["r is the correlation between the amplitudes' errors."])
+
+
+def _excess(result: Detection) -> Table:
+    rows = [
+        [tracer.name, f"{first} to {last}", f"{least:.3g}" + f" to {most:.3g}" * (least != most)]
+        for tracer in result.tracers
+        for first, last, least, most in _stretches(tracer)
+    ]
+    note = f"Weighted as noise, it costs {result.signal_to_noise_lost:.0%} of the signal-to-noise ratio."
+    return Table("Excess power", ["Tracer", "Multipoles", "Power over the model's"], rows, [note])
+
+
+def _stretches(tracer: TracerSummary) -> list[tuple[int, int, float, float]]:
+    """Adjoining steps of excess power taken together, with their least and largest ratios."""
+    found: list[tuple[int, int, float, float]] = []
+    for step in tracer.excess:
+        first, _, least, most = (
+            found.pop() if found and found[-1][1] + 1 == step.lmin else (step.lmin, 0, np.inf, 0)
+        )
+        found.append((first, step.lmax, min(least, step.ratio), max(most, step.ratio)))
+    return found
 
 
 def _templates(result: Detection) -> Table:
@@ -122,7 +167,7 @@ def _null_tests(result: Detection) -> Table:
 def _verdict(result: Detection) -> str:
     exact = result.exact
     if exact is None:
-        z = result.correlation.z
+        z = headline(result).z
         found = "are correlated" if z >= EVIDENCE_Z else "are anti-correlated" if z <= -EVIDENCE_Z else ""
         return (
             f"The maps {found or 'show no significant correlation'} (z = {z:.2f}). "
@@ -136,29 +181,57 @@ def _verdict(result: Detection) -> str:
         (-np.inf, "The maps are anti-correlated, which the ISW effect does not explain"),
     ]
     found = next(words for level, words in levels if exact.z >= level)
-    tension, reach = (exact.value - 1) / exact.error, 1 / exact.error
-    side = "above" if tension > 0 else "below"
-    agreement = "agrees with" if abs(tension) < HINT_Z else f"is {abs(tension):.1f} errors {side}"
-    verdict = (
-        f"{found} (exact z = {exact.z:.2f}). "
-        f"The amplitude, {with_error(exact.value, exact.error)}, {agreement} the predicted 1."
-    )
+    tension, reach = _tension(exact), 1 / exact.error
+    if abs(tension) < HINT_Z and abs(exact.z) < HINT_Z:
+        verdict = (
+            f"The result is inconclusive (exact z = {exact.z:.2f}): the amplitude, {quoted(exact)}, agrees "
+            "with both no ISW effect and the predicted 1."
+        )
+    else:
+        side = "above" if tension > 0 else "below"
+        agreement = "agrees with" if abs(tension) < HINT_Z else f"is {abs(tension):.1f} errors {side}"
+        verdict = (
+            f"{found} (exact z = {exact.z:.2f}). The amplitude, {quoted(exact)}, {agreement} the predicted 1."
+        )
     if reach < HINT_Z:
         verdict += f" These maps can say little: the predicted signal would give z = {reach:.1f} on average."
     return verdict
 
 
-def _warnings(result: Detection) -> list[str]:
+def _tension(exact: Outcome) -> float:
+    return (exact.value - 1) / (exact.total_error or exact.error)
+
+
+def failed_checks(result: Detection) -> list[str]:
+    """Those that the result's own numbers show. Its `doubts` come before them."""
     failed = [test.name for test in result.null_tests if abs(test.z) > FAILED_NULL_Z]
-    warnings = [f"A null test fails ({'; '.join(failed)}), which points to systematics."] if failed else []
-    if result.exact and (result.exact.value - 1) / result.exact.error > EVIDENCE_Z:
-        warnings.append("So strong a correlation suggests a foreground common to both maps; try templates.")
+    said = [f"A null test fails ({'; '.join(failed)}), which points to systematics."] if failed else []
+    if result.exact and _tension(result.exact) > EVIDENCE_Z:
+        said.append("So strong a correlation suggests a foreground common to both maps; try templates.")
     if result.goodness_of_fit and result.goodness_of_fit.pvalue < MISFIT_P:
-        warnings.append("The CMB map has more power than the model, so the errors may be too small.")
-    warnings += [
-        f"No galaxies have the bias of {each.bias:.3g} that was fitted to {each.name}, so do not trust this "
-        "result; check that map and its n(z)."
-        for each in result.tracers
-        if each.bias and each.bias_error and not LEAST_BIAS < each.bias < MOST_BIAS
-    ]
-    return warnings
+        said.append("The CMB map has more power than the model, so the errors may be too small.")
+    return said
+
+
+def caveats(result: Detection) -> list[str]:
+    """What the excess power cost, and the assumptions that matter."""
+    said = []
+    if result.signal_to_noise_lost > NOTABLE_LOSS:
+        dirty = [
+            f"{each.name} (up to {max(step.ratio for step in each.excess):.3g} times the model's, "
+            f"between l = {each.excess[0].lmin} and {each.excess[-1].lmax})"
+            for each in result.tracers
+            if each.excess
+        ]
+        listed = ", ".join(dirty) if len(dirty) <= MOST_NAMED else f"{len(dirty)} tracers"
+        said.append(
+            f"Excess power in {listed} was weighted as noise, which cost "
+            f"{result.signal_to_noise_lost:.0%} of the signal-to-noise ratio."
+        )
+    for assumption, remedy in REMEDIES.items():
+        shifts = {each.tracer: each.shift for each in result.sensitivities if each.assumption == assumption}
+        shift, exact = max([sum(shifts.values()), *shifts.values()], key=abs), headline(result)
+        if abs(shift) > NOTABLE_SHIFT * (exact.total_error or exact.error):
+            named = ", ".join(sorted(shifts, key=lambda name: -abs(shifts[name]))[:MOST_NAMED])
+            said.append(f"Assuming {assumption} for {named} could move λ by {abs(shift):.2g}; {remedy}.")
+    return said

@@ -1,27 +1,33 @@
 """Detections over maps and ranges of multipoles, laid out as Table 8 of Dupé et al. (2011)."""
 
-from isw.detection.results import DetectionGrid
+from collections.abc import Callable, Iterable
+
+from isw.detection.results import Detection, DetectionGrid, Outcome
 from isw.report.content import Report, Table
-from isw.report.detection import named_tests
+from isw.report.detection import caveats, failed_checks, headline, named_tests, quoted, with_error
+
+Cells = Callable[[Detection], Iterable[tuple[str, str]]]
+"""A detection's name and cell for each row of a table."""
 
 
 def describe(result: DetectionGrid) -> Report:
-    rows, scores = [], []
-    for row in result.detections:
-        band = f"{row[0].settings['lmin']} to {row[0].settings['lmax']}"
-        for tests in zip(*map(named_tests, row), strict=True):
-            cells = [
-                f"{test.z:.2f}{'*' if test.extrapolated else ' '} ({test.paper_sigma:.2f})"
-                for _, test in tests
-            ]
-            rows.append([band, tests[0][0].replace(" (µK)", ""), *cells])
-            band = ""
-        scores += [(each.exact or each.correlation).z for each in row]
+    every = [each for row in result.detections for each in row]
+    first, scores = result.detections[0], [headline(each).z for each in every]
     notes = [
         "Each cell is z, with the paper's σ (Eq 25) in brackets. Tests 2 and 3 share one p-value. "
-        "* marks a Gaussian tail, beyond what the null skies resolve."
+        "* marks a tail beyond what the null skies resolve."
     ]
-    first = result.detections[0]
+    tables = [
+        _table(result, "", "Test", _scores, notes),
+        _table(result, "Exact amplitude λ", "Tracer", _amplitudes, ["z is in brackets."]),
+        _table(result, "Null tests", "Should be zero", _null_tests, ["z is in brackets."]),
+    ]
+    failed = [
+        f"For {name} at l = {_range(each)}: {said}"
+        for row in result.detections
+        for name, each in zip(result.maps, row, strict=True)
+        for said in failed_checks(each)
+    ]
     verdict = (
         f"The {'exact' if first[0].exact else 'correlation'} z runs "
         f"from {min(scores):.2f} to {max(scores):.2f}. "
@@ -30,7 +36,40 @@ def describe(result: DetectionGrid) -> Report:
     said = dict.fromkeys(sentence for detection in first for sentence in detection.assumptions)
     return Report(
         "ISW detection by map and range of multipoles",
-        verdict,
-        [Table("", ["Multipoles", "Test", *result.maps], rows, notes)],
+        " ".join([*failed, verdict, *caveats(max(every, key=lambda each: each.signal_to_noise_lost))]),
+        [table for table in tables if table.rows],
         [*said, f"The seed is {first[0].seed}."],
     )
+
+
+def _table(result: DetectionGrid, title: str, heading: str, cells: Cells, notes: list[str]) -> Table:
+    rows = []
+    for row in result.detections:
+        columns = [dict(cells(each)) for each in row]
+        for index, name in enumerate(dict.fromkeys(name for column in columns for name in column)):
+            rows.append(["" if index else _range(row[0]), name, *(each.get(name, "") for each in columns)])
+    return Table(title, ["Multipoles", heading, *result.maps], rows, notes)
+
+
+def _range(detection: Detection) -> str:
+    return "{lmin} to {lmax}".format(**detection.settings)
+
+
+def _scores(detection: Detection) -> Iterable[tuple[str, str]]:
+    for name, test in named_tests(detection):
+        yield (
+            name.replace(" (µK)", ""),
+            f"{test.z:.2f}{'*' if test.extrapolated else ' '} ({test.paper_sigma:.2f})",
+        )
+
+
+def _amplitudes(detection: Detection) -> Iterable[tuple[str, str]]:
+    alone = [(f"{number} {each.name}", each.exact) for number, each in enumerate(detection.tracers, 1)]
+    outcomes: list[tuple[str, Outcome | None]] = [("All", detection.exact), *alone]
+    return [(name, f"{quoted(exact)} ({exact.z:.2f})") for name, exact in outcomes if exact]
+
+
+def _null_tests(detection: Detection) -> Iterable[tuple[str, str]]:
+    return [
+        (test.name, f"{with_error(test.value, test.error)} ({test.z:.2f})") for test in detection.null_tests
+    ]

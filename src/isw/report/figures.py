@@ -56,6 +56,19 @@ def figures_of(result: Result) -> Iterator[Captioned]:
 
 
 def _of_detection(result: Detection) -> Iterator[Captioned]:
+    if result.cross_spectrum and result.cross_spectrum.theory is not None:
+        caption = (
+            "The bandpowers of all tracers in a few wide bins, with the scatter that no ISW effect gives."
+        )
+        yield Captioned("The signal by scale", detection.signal_by_scale(result), caption)
+    if result.tracer_covariance is not None:
+        caption = (
+            "Tracers of the same matter share the CMB's chance fluctuations, so their errors are correlated."
+        )
+        yield Captioned("Amplitude by tracer", detection.tracer_amplitudes(result), caption)
+    if any(tracer.power for tracer in result.tracers):
+        caption = "The bias is fitted where the model fits. Excess power costs signal, but does not bias λ."
+        yield Captioned("Each tracer's power", detection.tracer_power(result), caption)
     caption = "Each statistic on skies with no ISW effect. p is the share to the right of the observed value."
     yield Captioned("Null distributions", detection.null_distributions(result), caption)
     errors = "Errors are the scatter with no ISW effect, and horizontal bars span each bin."

@@ -11,7 +11,7 @@ from isw.harmonics.transforms import pixel_area
 from isw.sky.checks.geometry import check_blanks, check_map, check_overdensity
 from isw.sky.counts import coverage_slope, impossible_pixels
 from isw.sky.inputs import Loaded, MapLike, assumption_notes, load_one
-from isw.sky.masks import regridding_notes
+from isw.sky.masks import ROUNDING, regridding_notes
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import is_private, observe_unjudged, within
 from isw.sky.resampling import BLOCK, resample
@@ -69,7 +69,10 @@ def overdensity(sky: ObservedSky, given: Loaded | None = None, *, owned: bool = 
     if given is not None:
         depth, usable, selection_noise = _selection(given, sky, notes)
         sky, owned = within(sky, usable), True
-    is_counts = bool(sky.values.min() >= 0)
+    lowest = float(sky.values.min())
+    is_counts = lowest >= -ROUNDING * sky.values.max()
+    if is_counts and lowest < 0:
+        sky, owned = replace(sky, values=np.maximum(sky.values, 0)), True
     if not is_counts and given is not None:
         raise InputError(
             f"{label} has negative values, so it is an overdensity; completeness and randoms "
@@ -175,7 +178,7 @@ def _selection(given: Loaded, target: ObservedSky, notes: list[str]) -> tuple[Ar
     weights = np.where(
         observed, resample(np.nan_to_num(skymap.values), skymap.frame, target.nside, target.frame), 0
     )
-    if weights.min() < 0:
+    if weights.min() < -ROUNDING * weights.max():
         raise InputError(f"{label} has negative values; it must be proportional to the expected counts")
     if not weights.any():
         raise InputError(f"{label} is empty: it is zero or missing on every observed pixel")

@@ -16,13 +16,14 @@ def power_in_maps(cl: Spectrum, first: SkyView, second: SkyView, lmax: int) -> S
     them. Counting it as aliased would multiply their expected power several times.
     """
     true = np.array(cl, dtype=float)
-    true[:2] = 0
+    true[..., :2] = 0
     power = with_length(true, lmax + 1) * first.window(lmax) * second.window(lmax)
     same_grid = (first.nside, first.frame) == (second.nside, second.frame)
     if not (same_grid and first.pixel_window and second.pixel_window):
         return power
 
-    beams = first.whole_beam(len(true) - 1) * second.whole_beam(len(true) - 1)
+    end = true.shape[-1] - 1
+    beams = first.whole_beam(end) * second.whole_beam(end)
     return power + aliased_power(true * beams, first.nside, lmax)
 
 

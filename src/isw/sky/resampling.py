@@ -39,6 +39,13 @@ def values_at(values: Array, directions: Array) -> Array:
     return values[ducc0.healpix.Healpix_Base(nside_of(values), "RING").vec2pix(directions)]
 
 
+def heights(nside: int, frame: str, above: str) -> Array:
+    """For each RING pixel of a map in `frame`, the sine of its latitude in the frame `above`."""
+    pole, grid = frame_rotation(above, frame)[:, 2], ducc0.healpix.Healpix_Base(nside, "RING")
+    parts = [grid.pix2vec(np.arange(part.start, part.stop)) @ pole for part in slices(grid.npix(), BLOCK)]
+    return np.clip(np.concatenate(parts), -1, 1)
+
+
 def _rescaled(values: Array, nside: int) -> Array:
     pixels = 12 * nside**2
     if pixels >= values.size:

@@ -1,7 +1,7 @@
 """Maps of contaminants, and priors on their amplitudes (Slosar & Seljak 2004, Eq 3 and Section II.5)."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import TypeAlias
 
@@ -14,7 +14,7 @@ from isw.sky.checks.geometry import check_map
 from isw.sky.inputs import MapLike, MapsLike, assumption_notes, each_map, file_name, load_one
 from isw.sky.masks import regridding_notes
 from isw.sky.observed import SkyView
-from isw.sky.resampling import resample
+from isw.sky.resampling import heights, resample
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Template:
 
     Parameters
     ----------
-    map : SkyMap, path or array
+    map : SkyMap, path, array, or "galactic_latitude", "ecliptic_latitude" or "declination"
         At the CMB map's beam, in any unit, nside and frame.
     amplitude : float
         The prior's mean, in µK per unit of the map.
@@ -38,7 +38,7 @@ class Template:
         The default is the file's.
     """
 
-    map: MapLike
+    map: "MapLike | Latitude"
     _: KW_ONLY
     amplitude: float = 0.0
     variance: float = math.inf
@@ -75,20 +75,55 @@ TemplatesLike: TypeAlias = (
 """One map, a stack, a list, or a mapping of names to maps. Any map may be wrapped in a `Template`."""
 
 
+@dataclass(frozen=True)
+class Latitude:
+    """A built-in template: a `shape` of the latitude in a frame, in radians."""
+
+    frame: str
+    shape: Callable[[Array], Array]
+
+    def on(self, view: SkyView) -> Array:
+        return self.shape(np.arcsin(heights(view.nside, view.frame, self.frame)))
+
+
+def _cosecant(latitude: Array) -> Array:
+    """The path through a thin disc, which ends 3° from its plane."""
+    return 1 / np.maximum(abs(np.sin(latitude)), 0.05)
+
+
+BUILT_IN = {
+    "galactic_latitude": {
+        "Galactic |b|": Latitude("galactic", np.abs),
+        "Galactic csc |b|": Latitude("galactic", _cosecant),
+    },
+    "ecliptic_latitude": {"ecliptic |β|": Latitude("ecliptic", np.abs)},
+    "declination": {
+        "declination": Latitude("equatorial", np.positive),
+        "declination²": Latitude("equatorial", np.square),
+    },
+}
+
+
 def named_templates(given: TemplatesLike) -> list[Template]:
     """Each as a `Template`, named after its key or its file if it has either."""
     pairs = given.items() if isinstance(given, Mapping) else [("", each) for each in each_map(given)]
     templates = []
     for key, item in pairs:
         template = item if isinstance(item, Template) else Template(item)
-        templates.append(replace(template, name=str(key) or template.name or file_name(template.map)))
+        path = getattr(template.map, "path", template.map)
+        if isinstance(path, str) and (shapes := BUILT_IN.get(path.replace("-", "_"))):
+            templates += [replace(template, map=shape, name=name) for name, shape in shapes.items()]
+        else:
+            templates.append(replace(template, name=str(key) or template.name or file_name(template.map)))
     return templates
 
 
 def template_on(
-    template: MapLike, view: SkyView, *, name: str = "template", check: bool = True
+    template: MapLike | Latitude, view: SkyView, *, name: str = "template", check: bool = True
 ) -> tuple[Array, list[str]]:
     """A map on the pixels of `view`, and zero where those are not observed, with notes on how."""
+    if isinstance(template, Latitude):
+        return np.where(view.observed, template.on(view), 0), []
     skymap, label, *_ = load_one(template, name)
     notes = assumption_notes(skymap, label)
     if check and skymap.check:

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, log_ndtr, ndtr, ndtri, ndtri_exp
+from scipy.special import chdtrc, log_ndtr, ndtr, ndtri, ndtri_exp, stdtr
 
 from isw._base.types import Array
 
 RESOLVED_TAIL = 10
 """A sample resolves a p-value when at least this many of its members lie on each side of the data."""
+CONTROLLED_REACH = 3
 
 
 class Significance(NamedTuple):
@@ -66,10 +67,34 @@ def counted_significance(observed: float, null: Array) -> Significance | None:
 
 
 def simulated_significance(observed: float, null: Array) -> Significance:
-    """The counted p-value or, beyond its reach, a Gaussian tail with the null's mean and spread."""
-    return counted_significance(observed, null) or gaussian_significance(
-        (observed - null.mean()) / null.std(ddof=1), extrapolated=True
-    )
+    """The counted p-value or, beyond its reach, the tail of a Gaussian with the null's mean and spread.
+
+    Those two are only estimates, so the tail is Student's, which few draws make much heavier.
+    """
+    if counted := counted_significance(observed, null):
+        return counted
+    degrees = null.size - 1
+    score = (observed - null.mean()) / (null.std(ddof=1) * np.sqrt(1 + 1 / null.size))
+    tail = stdtr(degrees, -abs(score))
+    # Where the tail underflows, its logarithm is that of the density.
+    log_tail = np.log(tail) if tail > 1e-300 else -degrees / 2 * np.log1p(score**2 / degrees)
+    return gaussian_significance(-np.sign(score) * ndtri_exp(log_tail), extrapolated=True)
+
+
+def controlled_significance(observed: float, null: Array, control: Array) -> Significance:
+    """The p-value of a statistic that closely follows a standard normal `control`, drawn along with `null`.
+
+    The control's tail is known exactly, so only the small remainder is averaged over the draws.
+    """
+    slope = null @ control / (control @ control)
+    remainder = null - slope * control
+    # A sky and its negative are equally likely.
+    scores = (abs(observed) + np.r_[remainder, -remainder]) / abs(slope)
+    z = -np.sign(observed) * ndtri_exp(np.logaddexp.reduce(log_ndtr(-scores)) - np.log(scores.size))
+    spread = np.sqrt(slope**2 + np.mean(remainder**2))
+    # Far out, the largest remainder would decide alone, so a Gaussian of the whole spread does better.
+    far = abs(observed) > CONTROLLED_REACH * spread
+    return gaussian_significance(observed / spread if far else z, extrapolated=bool(far))
 
 
 def matched_chi2_pvalue(value: float, mean: float, variance: float, shape: float | None = None) -> float:

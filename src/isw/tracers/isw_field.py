@@ -13,7 +13,7 @@ from isw._base.types import Array, Modes, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
 from isw.harmonics.bands import bands_of
 from isw.harmonics.gaussian import in_batches, unit_normals
-from isw.harmonics.modes import lmax_of, multiplicity, per_mode, with_length
+from isw.harmonics.modes import lmax_of, mode_count, multiplicity, per_mode, times_per_multipole, with_length
 from isw.harmonics.transforms import synthesise
 from isw.harmonics.windows import pixel_window
 from isw.sky.frames import frame_name
@@ -87,6 +87,7 @@ def reconstruct_isw(
     frame: str = "galactic",
     draws: int = 128,
     cosmology: CosmologyLike = "planck18",
+    physics: str = "full",
     limber: bool = False,
     mask_threshold: float = 0.9,
     check: bool = True,
@@ -101,7 +102,7 @@ def reconstruct_isw(
     seed, threads = root_seed(rng), worker_count(workers)
     count = whole_number("draws", draws, least=1, most=MAX_FIELD_DRAWS)
     tracers = tracers_of(galaxies, spectra, mask=galaxies_mask, nz=nz, bias=bias, shot_noise=shot_noise)
-    theory = theory_of(tracers, spectra, cosmology, limber)
+    theory = theory_of(tracers, spectra, cosmology, limber, physics=physics)
     if theory is None:
         raise InputError("the ISW field needs a theory; give spectra or nz= (--nz)")
     tracers = observe_tracers(tracers, read_once(templates), mask_threshold=mask_threshold, check=check)
@@ -112,7 +113,10 @@ def reconstruct_isw(
 
     assert seen.model is not None
     reconstruction, whole = seen.reconstruction, seen.model.spectra.isw
-    modes, traced = reconstruction.from_cut_sky(seen.data[None])[0], reconstruction.traced
+    modes, traced = (
+        reconstruction.from_cut_sky(seen.data[None], late=True)[0],
+        reconstruction.traced(late=True),
+    )
     untraced = 0 * traced if whole is None else np.maximum(with_length(whole, len(traced)) - traced, 0)
     untraced[:2] = 0
     said = (*(note for tracer in tracers for note in tracer.sky.notes), *seen.model.notes)
@@ -124,14 +128,17 @@ def _gap_errors(reconstruction: Reconstruction, count: int, seed: int) -> Modes:
     """The full-sky prediction less the cut-sky one, on simulated tracers."""
     threads = reconstruction.workers
     serial = replace(reconstruction, workers=1)
-    root = per_mode(np.moveaxis(covariance_root(np.moveaxis(serial.power, -1, 0)), 0, -1))
+    root = covariance_root(np.moveaxis(serial.power, -1, 0))
+    shape = (len(serial.power), mode_count(len(root) - 1))
 
     def errors(rows: slice) -> Modes:
-        tracers = np.einsum("ijm,sjm->sim", root, unit_normals(root.shape[1:], rows, seed, dtype=float))
+        tracers = times_per_multipole(root, unit_normals(shape, rows, seed, dtype=float))
         masked = [
             footprint.apply(tracers[:, index], lmax_out=serial.weighting.lmax)
             for index, footprint in enumerate(serial.footprints)
         ]
-        return serial.from_full_sky(tracers) - serial.from_cut_sky(np.stack(masked, axis=1))
+        return serial.from_full_sky(tracers, late=True) - serial.from_cut_sky(
+            np.stack(masked, axis=1), late=True
+        )
 
     return np.concatenate(list(in_batches(errors, count, threads, "Uncertainty of the ISW field", BATCH)))

@@ -1,71 +1,91 @@
 """The tracers of an analysis in harmonic space, and the spectra that they are taken to have."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from isw._base.arguments import real_number
 from isw._base.errors import InputError
-from isw._base.types import Array, Modes, Spectrum
+from isw._base.types import Array, Modes
 from isw.harmonics.bands import Band, sky_lmax, theory_lmax
 from isw.harmonics.masked.footprint import Footprint
-from isw.harmonics.modes import mode_count, with_length
-from isw.sky.checks.power import is_off
+from isw.harmonics.modes import with_length
 from isw.sky.map_power import check_length, power_in_maps
-from isw.sky.observed import ObservedSky
-from isw.theory.cmb import spectrum_array
-from isw.theory.predictions import joint_spectra
+from isw.sky.observed import SkyView
+from isw.theory.curves import Curve
+from isw.theory.predictions import SpectraByBias, spectra_by_bias
 from isw.theory.spectra import Spectra
-from isw.theory.tracers import CmbLensing, Galaxies
-from isw.tracers.power import MaskedPower, fit_bias, lacks_window, settle_shot_noise, shared_noise
+from isw.theory.tracers import Galaxies, Source
+from isw.tracers.bias_and_noise import TracerFit, settle
+from isw.tracers.pairs import Pairs
+from isw.tracers.power import MaskedPower, Shapes
 from isw.tracers.reconstruction import Reconstruction
 from isw.tracers.tracer import Theory, Tracer
-
-DOUBTFUL_NOISE = 0.1
-"""An error in the shot noise of this share of a map's power is worth a remark."""
-
-
-@dataclass(frozen=True, eq=False)
-class TracerFit:
-    """What one tracer's map was taken to have."""
-
-    shot_noise: float | None = None
-    bias: float | None = None
-    bias_error: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class TracerModel:
-    """The tracers' theory, and `power` and `cross` as `Reconstruction` takes them."""
+    """The tracers' theory at their settled biases, and what their maps show besides.
+
+    `power`, of shape (n, n, L), is the maps' whole spectrum: clustering through their windows, `noise` and
+    `excess`, which have that shape too. `windows` and `unshunned` have shape (n, L). `bias_doubt` is the
+    relative error that each tracer's bias gives to its correlation with the CMB.
+    """
 
     spectra: Spectra
+    sources: Sequence[Source]
+    windows: Array
     power: Array
-    cross: Array
+    noise: Array
+    excess: Array
+    unshunned: Array
+    bias_doubt: Array
     fits: tuple[TracerFit, ...]
     notes: tuple[str, ...]
+    doubts: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
 class TracerSet:
-    """Observed tracers in harmonic space up to `lmax` and, if there is a theory, their model."""
+    """Observed tracers as masked harmonics, `data`, of shape (n, modes). With a theory they have a model."""
 
     tracers: Sequence[Tracer]
     footprints: Sequence[Footprint]
     data: Modes
-    """Masked harmonics, of shape (n, modes)."""
-    lmax: int
-    model: TracerModel | None = None
+    band: Band
+    theory: Theory | None
     workers: int = 1
+    projection: tuple[Sequence[Source], SpectraByBias] | None = None
+
+    @property
+    def lmax(self) -> int:
+        return self.band.lmax
+
+    @cached_property
+    def model(self) -> TracerModel | None:
+        return None if self.theory is None else _model(self, self.theory)
+
+    @cached_property
+    def used(self) -> Array:
+        """Shape (n, L): the multipoles within each tracer's own range."""
+        ell = np.arange(self.footprints[0].lmax + 1)
+        return np.array(
+            [(ell >= (each.lmin or 0)) & (ell <= (each.lmax or ell[-1])) for each in self.tracers]
+        )
 
     @cached_property
     def reconstruction(self) -> Reconstruction:
-        assert self.model is not None
-        return Reconstruction(self.footprints, self.model.power, self.model.cross, self.lmax, self.workers)
+        model = self.model
+        assert model is not None
+        spectra, length = model.spectra, model.power.shape[-1]
+        cross, late = (
+            with_length(each, length) * model.windows for each in (spectra.gt_matrix, spectra.gt_late_matrix)
+        )
+        return Reconstruction(
+            self.footprints, model.power, cross, self.lmax, self.workers, late, self.used, model.unshunned
+        )
 
     def modelled_like(self, other: "TracerSet") -> bool:
         """Whether the two have the same footprints and weights, and so can be solved for together."""
@@ -77,7 +97,7 @@ class TracerSet:
         )
 
     def without_template(self, name: str) -> "TracerSet":
-        """The same model, on maps from which this template is not removed."""
+        """The same maps, with this template left in them and their model fitted anew."""
         footprints = [
             tracer.sky.without_template(footprint, name)
             for tracer, footprint in zip(self.tracers, self.footprints, strict=True)
@@ -88,17 +108,27 @@ class TracerSet:
 def fit_tracers(
     tracers: Sequence[Tracer], theory: Theory | None, band: Band, frame: str = "galactic", workers: int = 1
 ) -> TracerSet:
-    """Bring observed tracers to harmonics in one frame, and settle each one's noise and bias."""
+    """Bring observed tracers to harmonics in one frame, and project their theory."""
     nside, spectra = min(tracer.sky.nside for tracer in tracers), theory.spectra if theory else None
     if spectra is not None:
         check_length("gg", spectra.gg, band.lmax, nside)
         check_length("gt", spectra.gt, band.lmax)
+    for tracer in tracers:
+        if (tracer.lmin or 0) > band.lmax or (tracer.lmax or band.lmax) < band.lmin:
+            raise InputError(
+                f"{tracer.name} has no multipole within l={band.lmin}…{band.lmax}; widen its range"
+            )
     limit = sky_lmax(band.lmax, nside, None if spectra is None else spectra.gg.shape[-1] - 1)
-    footprints = [
-        tracer.sky.footprint(limit, frame=frame, name=str(tracer.name), workers=workers) for tracer in tracers
-    ]
-    seen = TracerSet(tracers, footprints, _harmonics(tracers, footprints, workers), band.lmax, None, workers)
-    return seen if theory is None else replace(seen, model=_model(seen, theory, band))
+    footprints: list[Footprint] = []
+    for tracer in tracers:
+        alike = next(other.sky for other in tracers if tracer.sky.sees_like(other.sky))
+        footprints.append(alike.footprint(limit, frame=frame, name=str(tracer.name), workers=workers))
+    data, projection = _harmonics(tracers, footprints, workers), None
+    if theory is not None and spectra is None:
+        sources = [source for tracer in tracers if (source := tracer.source)]
+        reach = max(theory_lmax(band.lmax, tracer.sky.nside) for tracer in tracers)
+        projection = sources, spectra_by_bias(sources, lmax=reach, **theory.options)
+    return TracerSet(tracers, footprints, data, band, theory, workers, projection)
 
 
 def _harmonics(tracers: Sequence[Tracer], footprints: Sequence[Footprint], workers: int) -> Modes:
@@ -115,163 +145,98 @@ def _harmonics(tracers: Sequence[Tracer], footprints: Sequence[Footprint], worke
     return data
 
 
-def _model(seen: TracerSet, theory: Theory, band: Band) -> TracerModel:
-    tracers, spectra, skies = seen.tracers, theory.spectra, [tracer.sky for tracer in seen.tracers]
-    options: dict[str, Any] = theory.options | {
-        "lmax": max(theory_lmax(band.lmax, sky.nside) for sky in skies)
-    }
-    settled = [
-        _settle(
-            tracer, footprint, data, None if spectra is None else spectra.gg_diagonal[index], band, options
-        )
-        for index, (tracer, footprint, data) in enumerate(
-            zip(tracers, seen.footprints, seen.data, strict=True)
-        )
-    ]
-    sources, noises, fits, notes = zip(*settled, strict=True)
-    spectra = spectra or joint_spectra(sources, **options)
+def _model(seen: TracerSet, theory: Theory) -> TracerModel:
+    tracers, lmax = seen.tracers, seen.footprints[0].lmax
+    sources, by_bias = seen.projection or ((), None)
+    if by_bias is not None:
+        shapes = list(map(Shapes, by_bias.auto_terms, by_bias.nonlinear))
+    else:
+        assert theory.spectra is not None
+        shapes = [Shapes(np.outer([0, 0, 1], gg), 0 * gg) for gg in theory.spectra.gg_diagonal]
+    measured = map(MaskedPower.of, seen.data, seen.footprints)
+    settled = [settle(*each, seen.band) for each in zip(tracers, measured, shapes, strict=True)]
+    views, scales, errors, noises, excesses, unshunned, fits, notes, doubts = zip(*settled, strict=True)
 
-    lmax = seen.footprints[0].lmax
-    power = power_matrix(spectra, skies, noises, lmax)
-    said = [*_theory_notes(tracers, theory), *itertools.chain(*notes)]
-    for i, j in itertools.combinations(range(len(tracers)), 2):
-        most, pair = np.sqrt(noises[i].min() * noises[j].min()), (i, j)
-        footprints = seen.footprints[i], seen.footprints[j]
-        if common := shared_noise((seen.data[i], seen.data[j]), footprints, power[np.ix_(pair, pair)], most):
-            power[pair, pair[::-1]] += common
-            said.append(
-                f"{tracers[i].name} and {tracers[j].name} share a noise of {common:.3g} sr, "
-                "as if by common sources."
-            )
-    return TracerModel(spectra, power, cross_in_maps(spectra, skies, lmax), fits, tuple(said))
+    spectra, bias_doubt = theory.spectra, np.zeros(len(tracers))
+    if by_bias is not None:
+        spectra, ell = by_bias.at(scales), slice(2, seen.lmax + 1)
+        scaling = by_bias.cross_terms[:, 1, ell].sum(1) / spectra.gt_matrix[:, ell].sum(1)
+        bias_doubt = scaling * errors
+    assert spectra is not None
+    identity = np.eye(len(tracers))[..., None]
+    clustering, noise, excess = (
+        _in_maps(spectra.gg_matrix, views, lmax),
+        identity * noises,
+        identity * excesses,
+    )
+    said = [*_theory_notes(tracers, theory), *(note for own in notes for note in own)]
+    if len(tracers) > 1:
+        pairs = Pairs(seen.data, seen.footprints, clustering + noise, np.array(excesses))
+        common = pairs.shared_noise(np.array(noises), _may_share_sources(tracers, spectra))
+        noise, excess = noise + common[..., None], pairs.shared_excess(common)
+        said += [
+            f"{tracers[i].name} and {tracers[j].name} share a noise of {common[i, j]:.3g} sr, "
+            "as if by common sources."
+            for i, j in zip(*np.nonzero(np.triu(common)), strict=True)
+        ]
+    return TracerModel(
+        spectra,
+        sources,
+        np.array([view.window(lmax) for view in views]),
+        clustering + noise + excess,
+        noise,
+        excess,
+        np.array(unshunned),
+        bias_doubt,
+        fits,
+        tuple(said),
+        tuple(doubt for own in doubts for doubt in own),
+    )
+
+
+def _in_maps(gg: Array, views: Sequence[SkyView], lmax: int) -> Array:
+    """The (n, n, L) spectra that the maps show. Those with one grid and beam are done together."""
+    kinds: dict[bytes, list[int]] = {}
+    for index, view in enumerate(views):
+        kinds.setdefault(f"{view.nside} {view.frame}".encode() + view.window(lmax).tobytes(), []).append(
+            index
+        )
+    power = np.empty((len(views), len(views), lmax + 1))
+    for rows in kinds.values():
+        for columns in kinds.values():
+            block = np.ix_(rows, columns)
+            power[block] = power_in_maps(gg[block], views[rows[0]], views[columns[0]], lmax)
+    return power
+
+
+def _may_share_sources(tracers: Sequence[Tracer], spectra: Spectra) -> Array:
+    """Galaxies at the same redshifts, which their clustering on small scales shows."""
+    counted = np.array([not tracer.lensing for tracer in tracers])
+    gg = spectra.gg_matrix[..., spectra.gg.shape[-1] // 2]
+    overlapping = gg > 0.02 * np.sqrt(np.outer(np.diag(gg), np.diag(gg)))
+    return np.outer(counted, counted) & overlapping & ~np.eye(len(tracers), dtype=bool)
 
 
 def _theory_notes(tracers: Sequence[Tracer], theory: Theory) -> list[str]:
     if theory.spectra is not None:
         return ["The theory is the spectra that were given."]
-    method = "Limber's approximation" if theory.options["limber"] else "the full Bessel integral"
-    said = [f"Linear theory in the {theory.options['cosmology'].name} cosmology, by {method}."]
+    options, full = theory.options, theory.options["physics"] == "full"
+    method = "Limber's approximation" if options["limber"] else "the full Bessel integral"
+    said = [
+        f"{'Theory' if full else 'Linear theory'} in the {options['cosmology'].name} cosmology, by {method}"
+        + (", with non-linear power and the whole correlation with the temperature." if full else ".")
+    ]
     said += ["The CMB spectrum is the one given."] if theory.own_tt else []
     for tracer in tracers:
-        if tracer.bias is not None:
+        if not isinstance(source := tracer.source, Galaxies):
+            continue
+        curves = (source.nz, source.bias, source.magnification)
+        said += [note for curve in curves if isinstance(curve, Curve) for note in curve.notes]
+        if not tracer.bias_freedom:
             bias = f"{tracer.bias:g}, as given" if isinstance(tracer.bias, Real) else "the table given"
             said.append(f"The bias of {tracer.name} is {bias}.")
+        distorted = full and not options["limber"] if tracer.rsd is None else tracer.rsd
         effects = ["magnification bias"] * (tracer.magnification is not None)
-        if effects := effects + ["redshift-space distortions"] * tracer.rsd:
+        if effects := effects + ["redshift-space distortions"] * distorted:
             said.append(f"The theory of {tracer.name} includes {' and '.join(effects)}.")
     return said
-
-
-def power_matrix(
-    spectra: Spectra, skies: Sequence[ObservedSky], noises: Sequence[Spectrum | float], lmax: int
-) -> Array:
-    """The (n, n, L) spectra that the maps show, with independent noises."""
-    power = np.empty((len(skies), len(skies), lmax + 1))
-    for i, j in np.ndindex(power.shape[:2]):
-        power[i, j] = power_in_maps(spectra.gg_matrix[i, j], skies[i], skies[j], lmax) + (i == j) * noises[i]
-    return power
-
-
-def cross_in_maps(spectra: Spectra, skies: Sequence[ObservedSky], lmax: int) -> Array:
-    return with_length(spectra.gt_matrix, lmax + 1) * [sky.window(lmax) for sky in skies]
-
-
-def _settle(
-    given: Tracer, footprint: Footprint, data: Modes, gg: Spectrum | None, band: Band, theory: dict[str, Any]
-) -> tuple[Galaxies | CmbLensing | None, Spectrum, TracerFit, list[str]]:
-    name, sky, lmax = str(given.name), given.sky, footprint.lmax
-    source = given.source()
-
-    def predicted(source: Galaxies | CmbLensing | None) -> Spectrum:
-        cl = gg if source is None or gg is not None else joint_spectra([source], **theory).gg_diagonal[0]
-        assert cl is not None
-        return cl
-
-    cl, measured = predicted(source), MaskedPower.of(data, footprint)
-    signal = power_in_maps(cl, sky, sky, lmax)
-    fitted = gg is None and isinstance(source, Galaxies) and given.bias is None
-    level: float | None = None
-    noise_error = 0.0
-    if given.shot_noise is None:
-        level, origin, noise_error = settle_shot_noise(measured, signal, sky, bias_known=not fitted)
-    elif np.ndim(given.shot_noise) == 0:
-        level, origin = real_number("shot_noise", np.asarray(given.shot_noise).item(), least=0), "as given"
-    if level is None:
-        noise = _noise_spectrum(given.shot_noise, lmax, band)
-        masked_noise, notes = measured.coupling @ noise, [f"The noise spectrum of {name} is as given."]
-    else:
-        noise, masked_noise = np.full(lmax + 1, level), measured.white(level)
-        notes = [f"The shot noise of {name} is {level:.4g} sr: {origin}."]
-        if noise_error:
-            notes += _noise_doubts(given, lmax, measured, cl, level, noise_error, band, bias_known=not fitted)
-
-    bias, bias_error = float(given.bias) if isinstance(given.bias, Real) else None, None
-    if fitted:
-        assert isinstance(source, Galaxies)
-        bias = 1.0
-        # Magnification and velocities do not scale with the bias, so the fit is then repeated.
-        for again in range(5 if given.rsd or given.magnification is not None else 1):
-            signal = power_in_maps(predicted(source), sky, sky, lmax) if again else signal
-            factor, error = fit_bias(measured, signal, masked_noise, noise_error, band, name)
-            bias, bias_error = bias * factor, bias * error
-            source = replace(source, bias=bias)
-        notes.append(
-            f"The bias of {name} is {bias:.3f} ± {bias_error:.3f}, fitted to its power. λ scales with it."
-        )
-    else:
-        notes += _power_mismatch(measured, measured.coupling @ signal + masked_noise, band, name)
-    return source, noise, TracerFit(level, bias, bias_error), notes
-
-
-def _noise_spectrum(given: Any, lmax: int, band: Band) -> Spectrum:
-    noise = spectrum_array("shot_noise", given)
-    if len(noise) <= band.lmax:
-        raise InputError(
-            f"shot_noise ends at l={len(noise) - 1}, which is too short; give it to l={band.lmax}"
-        )
-    return np.pad(noise[: lmax + 1], (0, max(0, lmax + 1 - len(noise))), mode="edge")
-
-
-def _noise_doubts(
-    tracer: Tracer,
-    lmax: int,
-    measured: MaskedPower,
-    cl: Spectrum,
-    level: float,
-    error: float,
-    band: Band,
-    *,
-    bias_known: bool,
-) -> list[str]:
-    """Where a shot noise that was measured from the map may mislead."""
-    sky, name = tracer.sky, tracer.name
-    if level and sky.pixel_window:
-        plain = replace(sky, pixel_window=False)
-        # healpy's syntheses end at 3 nside - 1 by default.
-        sampled = power_in_maps(cl[: 3 * sky.nside], plain, plain, lmax)
-        if lacks_window(measured, power_in_maps(cl, sky, sky, lmax), sampled, bias_known=bias_known):
-            return [
-                f"That noise may be false: {name} is fitted as well with no noise and no pixel window, as a "
-                "map from synfast or alm2map has. If it is one, λ is off; give pixel_window=False "
-                "(--galaxies-no-pixel-window)."
-            ]
-    (total,), _ = measured.fit([measured.white()], measured.white(0), measured.within(band))
-    if error < DOUBTFUL_NOISE * total:
-        return []
-    return [
-        f"That noise is uncertain by {error / total:.0%} of the power of {name}. λ depends on it, and the "
-        "p-values do not. If you know it, give shot_noise= (--shot-noise)."
-    ]
-
-
-def _power_mismatch(measured: MaskedPower, expected: Spectrum, band: Band, name: str) -> list[str]:
-    if not expected[2:].all():
-        raise InputError(f"gg is zero and {name} has no shot noise; give the spectrum of this map")
-    within = measured.within(band)
-    (ratio,), _ = measured.fit([expected], 0 * expected, within)
-    if not is_off(ratio, measured.sky_fraction * (mode_count(within.lmax) - within.lmin**2)):
-        return []
-    return [
-        f"The power of {name} is {ratio:.3g} times what was assumed, so its bias or n(z) is off, or it "
-        "carries systematics. λ depends on that; the p-values do not."
-    ]

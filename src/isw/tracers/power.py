@@ -1,31 +1,65 @@
-"""Bias and shot noise from a galaxy map's power, with the mask applied to the model."""
+"""A tracer's bias, noise and excess power, from the spectrum of its masked map.
 
-from dataclasses import dataclass
+The theory is fitted where it fits. Where the map has significantly more power, as real surveys have on
+large scales, a staircase takes up the excess, and those multipoles say nothing about the bias.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from isw._base.errors import InputError
-from isw._base.types import Array, Modes, Spectrum
+from isw._base.types import Array, Mask, Modes, Spectrum
 from isw.harmonics.bands import Band
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, multiplicity
-from isw.sky.observed import ObservedSky
 
-SIGNIFICANT = 3
+MODEL_TOLERANCE = 0.05
+"""No theory matches a real spectrum more closely, so a smaller excess is never significant."""
+NONLINEAR_DOUBT = 0.25
+"""How far non-linear bias may change the non-linear power."""
+TAIL_DOUBT = 0.2
+"""How much of an excess may go on, unnoticed, just past the multipoles where it is significant."""
+# The gain in −2 log L that a step of the staircase must bring. Contaminants mostly start at l = 2.
+FIRST_STEP, NEXT_STEP, LONE_STEP = 7.0, 5.0, 14.0
+SCALES_TRIED = 1500
+
+_couplings: WeakKeyDictionary[Footprint, Array] = WeakKeyDictionary()
 
 
-class ShotNoise(NamedTuple):
-    """In sr, with words for where it came from. `error` is zero unless it was measured."""
+class Shapes(NamedTuple):
+    """A map's clustering, as `terms` in 1, s and s² of the factor s on its bias, and the `nonlinear` part."""
 
-    level: float
-    origin: str
-    error: float = 0.0
+    terms: Array
+    nonlinear: Spectrum
+
+    def at(self, scale: float) -> Spectrum:
+        return scale ** np.arange(3) @ self.terms
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """One account of a map's power. `noise` is a white level in sr, added to any noise that was known."""
+
+    scale: float
+    scale_error: float
+    clustering_chi2: float
+    """How much worse a map with no clustering would fit."""
+    noise: float
+    noise_error: float
+    fitted: Spectrum
+    """The masked spectrum of clustering and noise."""
+    steps: tuple[Band, ...] = ()
+    cost: float = 0.0
+    """−2 log likelihood, up to a constant, with a penalty for each step."""
+
+
+@dataclass(frozen=True, eq=False)
 class MaskedPower:
-    """A masked spectrum, and what the mask does to a true spectrum and to white noise."""
+    """A masked spectrum, and what the mask does to a true spectrum."""
 
     measured: Spectrum
     coupling: Array
@@ -34,40 +68,162 @@ class MaskedPower:
     @classmethod
     def of(cls, data: Modes, footprint: Footprint) -> "MaskedPower":
         lmax = finest_multipole(footprint)
-        return cls(cross_power(data, data)[: lmax + 1], footprint.coupling(lmax), footprint.sky_fraction)
+        if footprint not in _couplings:
+            _couplings[footprint] = footprint.coupling(lmax)
+        return cls(cross_power(data, data)[: lmax + 1], _couplings[footprint], footprint.sky_fraction)
 
     @property
-    def small_scales(self) -> Band:
-        lmax = len(self.measured) - 1
-        return Band(max(2, lmax // 2), lmax)
+    def lmax(self) -> int:
+        return len(self.measured) - 1
 
-    def within(self, band: Band) -> Band:
-        """As much of `band` as is measured."""
-        return Band(min(band.lmin, self.small_scales.lmin), min(band.lmax, self.small_scales.lmax))
+    @property
+    def modes(self) -> Array:
+        """How many independent modes each multipole holds."""
+        return self.sky_fraction * multiplicity(self.lmax) * (np.arange(self.lmax + 1) >= 2)
 
-    def white(self, level: float = 1.0) -> Spectrum:
-        return np.full(len(self.measured), level * self.sky_fraction)
-
-    def fit(self, shapes: list[Spectrum], known: Spectrum, band: Band) -> tuple[Array, Array]:
-        """Amplitudes of masked `shapes`, on top of the masked spectrum `known`, and their errors."""
+    def ratio(self, model: Spectrum, band: Band) -> float:
+        """The mean of the measured spectrum over a masked `model`."""
         ell = slice(band.lmin, band.lmax + 1)
-        design, measured = np.array(shapes)[:, ell], self.measured[ell]
-        modes = self.sky_fraction * multiplicity(band.lmax)[ell]
-        model = measured
-        for _ in range(6):
-            # Weights from the measured spectrum alone would bias the fit low.
-            weighted = design * modes / (2 * model**2)
-            covariance = np.linalg.inv(weighted @ design.T)
-            amplitudes = covariance @ weighted @ (measured - known[ell])
-            model = np.maximum(amplitudes @ design + known[ell], 1e-2 * measured)
-        return amplitudes, np.sqrt(np.abs(np.diag(covariance)))
+        return float(np.average(self.measured[ell] / model[ell], weights=self.modes[ell]))
 
-    def misfit(self, shapes: list[Spectrum], known: Spectrum) -> float:
-        """−2 log likelihood of the best such fit to all that is measured, up to a constant."""
-        band = Band(2, self.small_scales.lmax)
-        model = known + self.fit(shapes, known, band)[0] @ shapes if shapes else known
-        ratio = self.measured[2:] / np.maximum(model, 1e-2 * self.measured)[2:]
-        return float(self.sky_fraction * multiplicity(band.lmax)[2:] @ (ratio - np.log(ratio)))
+    def read(self, shapes: Shapes, noise: Spectrum | None, band: Band, prior: float) -> Reading:
+        """The best account. `noise` is masked, or None to fit it. The bias is fitted within `band`.
+
+        `prior` is the width of the Gaussian prior on the bias's factor: 0 fixes it, and infinity frees it.
+        """
+        masked = Shapes(shapes.terms @ self.coupling.T, self.coupling @ shapes.nonlinear)
+        ell = np.arange(self.lmax + 1)
+        allowed = (ell >= band.lmin) & (ell <= band.lmax)
+        readings = [self._settled(masked, noise, prior, allowed, allowed)]
+        if (readings[0].steps and (prior or noise is None)) or (prior and noise is None):
+            # A strong excess can drag the first fit up with it, so start again from smaller scales.
+            starts = (band.lmax // 4, band.lmax // 2)
+            readings += [
+                self._settled(masked, noise, prior, allowed, allowed & (ell >= start)) for start in starts
+            ]
+        return min(readings, key=lambda each: each.cost)
+
+    def excess(self, reading: Reading, power: Spectrum) -> Spectrum:
+        """What must be added to the unmasked model `power`, less what only leaks into each step."""
+        excess = np.zeros_like(power)
+        for _ in range(4):
+            predicted = reading.fitted + self.coupling @ excess
+            for step in reading.steps:
+                ell = slice(step.lmin, None if step.lmax == self.lmax else step.lmax + 1)
+                excess[ell] = np.maximum((power + excess)[ell] * self.ratio(predicted, step) - power[ell], 0)
+        return excess
+
+    def _settled(
+        self, masked: Shapes, noise: Spectrum | None, prior: float, allowed: Mask, clean: Mask
+    ) -> Reading:
+        """Fit the `clean` multipoles and look for steps above the fit, in turn, until the two agree."""
+        ell = np.arange(self.lmax + 1)
+        steps: tuple[Band, ...] = ()
+        always = allowed & (ell >= 0.75 * ell[allowed].max())
+        for _ in range(6):
+            reading = self._fit(masked, noise, prior, clean, steps)
+            steps, penalty = self._staircase(reading.fitted)
+            stepped = reading.fitted.copy()
+            before, clean = clean, allowed.copy()
+            for step in steps:
+                stepped[step.lmin : step.lmax + 1] *= self.ratio(reading.fitted, step)
+                clean[step.lmin : step.lmax + 1] = False
+            clean |= always
+            if np.array_equal(before, clean):
+                break
+        ratio = np.maximum(self.measured[2:] / stepped[2:], 1e-12)
+        return replace(
+            reading, steps=steps, cost=penalty + float(self.modes[2:] @ (ratio - 1 - np.log(ratio)))
+        )
+
+    def _fit(
+        self, masked: Shapes, noise: Spectrum | None, prior: float, clean: Mask, steps: tuple[Band, ...]
+    ) -> Reading:
+        """Weighted least squares for all but the bias, whose posterior is then found on a grid."""
+        ell, white = np.arange(self.lmax + 1), np.full(self.lmax + 1, self.sky_fraction)
+        known, mean = 0 * white if noise is None else noise, self.measured[clean].mean()
+        largest = np.sqrt(self.ratio(np.maximum(masked.terms[2], 1e-300), _span(clean))) if prior else 1.0
+        scales = (
+            np.linspace(0, max(1.5 * largest, 1 + 4 * prior * (prior < 1)), SCALES_TRIED)[1:]
+            if prior
+            else np.ones(1)
+        )
+        powers = np.array([scales**0, -scales, -(scales**2)])
+        edge = max((step.lmax for step in steps if step.lmax < self.lmax), default=0)
+        tail = TAIL_DOUBT * np.where(ell > edge, edge / np.maximum(ell, 1), 0) ** 3
+
+        scale, fitted = largest, (masked.at(largest) + np.maximum(known, mean)) / 2
+        for _ in range(4):
+            weights = np.sqrt(self.modes / 2)[clean] / fitted[clean]
+            doubts = np.array([NONLINEAR_DOUBT * scale**2 * masked.nonlinear, tail * fitted])
+            nuisances = doubts if noise is not None else np.vstack([doubts, mean * white])
+            # The two doubts have unit Gaussian priors, each as one more row of data.
+            design = np.vstack([(nuisances[:, clean] * weights).T, np.eye(2, len(nuisances))])
+            targets = (
+                np.vstack([self.measured - known - masked.terms[0], masked.terms[1:]])[:, clean] * weights
+            )
+            targets = np.vstack([targets.T, np.zeros((2, 3))])
+            covariance = np.linalg.inv(design.T @ design)
+            solution = covariance @ design.T @ targets
+            residuals = targets - design @ solution
+            chi2, amounts = (powers * (residuals.T @ residuals @ powers)).sum(0), solution @ powers
+            if noise is None:
+                negative = np.minimum(amounts[2], 0) / covariance[2, 2]
+                chi2, amounts = chi2 + negative**2 * covariance[2, 2], amounts - covariance[:, 2:] * negative
+            chi2 = chi2 - chi2.min()
+            detected = float(chi2[0]) if prior else math.inf
+            chi2 = chi2 + (((scales - 1) / prior) ** 2 if prior else 0)
+            posterior = _normalised(chi2)
+            # The best fit, which gives way to the posterior's mean where it could be a bias of zero.
+            peak = _normalised(chi2 * np.clip(detected / 4, 1, 16))
+            scale, amount = float(peak @ scales), amounts @ peak
+            fitted = masked.at(scale) + known + amount[0] * doubts[0]
+            fitted = np.maximum(
+                fitted if noise is not None else fitted + amount[2] * mean * white, 1e-6 * mean
+            )
+
+        level, level_error = 0.0, 0.0
+        if noise is None:
+            level = float(amount[2] * mean) if amount[2] > 1e-9 else 0.0
+            level_error = mean * math.sqrt(covariance[2, 2] + posterior @ (amounts[2] - amount[2]) ** 2)
+        error = math.sqrt(posterior @ (scales - scale) ** 2)
+        return Reading(scale, error, detected, level, level_error, fitted)
+
+    def _staircase(self, model: Spectrum) -> tuple[tuple[Band, ...], float]:
+        """The steps that best explain the power above `model`, by dynamic programming, and their penalty."""
+        edges = _edges(self.lmax)
+        modes, power = (
+            np.subtract.outer(*2 * [np.r_[0, np.cumsum(each)][edges]])
+            for each in (self.modes, self.modes * self.measured / model)
+        )
+        # [end, start] of each step.
+        modes = np.maximum(modes, 1e-9)
+        ratio = np.maximum(power / modes / (1 + MODEL_TOLERANCE), 1)
+        gain = np.where(ratio > 1, modes * (ratio - 1 - np.log(ratio)), -np.inf)
+        if gain.max() < NEXT_STEP:
+            return (), 0.0
+
+        # At each edge, the best score and steps so far: of all paths, and of those from which a step starts.
+        Path = tuple[float, tuple[Band, ...], float]
+        best: Path = (0.0, (), 0.0)
+        starts: list[Path] = [(-FIRST_STEP, (), FIRST_STEP)]
+        scores = np.full(len(edges), -FIRST_STEP)
+        for end in range(1, len(edges)):
+            start = int(np.argmax(scores[:end] + gain[end, :end]))
+            score, steps, penalty = starts[start]
+            ending = (
+                score + gain[end, start],
+                (*steps, Band(int(edges[start]), int(edges[end]) - 1)),
+                penalty,
+            )
+            best = max(best, ending, key=lambda path: path[0])
+            going_on = [
+                (path[0] - cost, path[1], path[2] + cost)
+                for path, cost in ((best, LONE_STEP), (ending, NEXT_STEP))
+            ]
+            starts.append(max(going_on, key=lambda path: path[0]))
+            scores[end] = starts[end][0]
+        return best[1], best[2]
 
 
 def finest_multipole(footprint: Footprint) -> int:
@@ -75,71 +231,18 @@ def finest_multipole(footprint: Footprint) -> int:
     return min(2 * footprint.nside, int(0.9 * footprint.lmax))
 
 
-def settle_shot_noise(
-    power: MaskedPower, clustering: Spectrum, sky: ObservedSky, *, bias_known: bool
-) -> ShotNoise:
-    """1/n̄ where the small-scale power bears it out, else what that power shows."""
-    signal, small = power.coupling @ clustering, power.small_scales
-    if bias_known:
-        (*_, noise), (*_, error) = power.fit([power.white()], signal, small)
-    else:
-        (*_, noise), (*_, error) = power.fit([signal, power.white()], 0 * signal, Band(2, small.lmax))
-
-    poisson = sky.shot_noise
-    if poisson is not None:
-        (total,), (total_error,) = power.fit([power.white()], 0 * signal, small)
-        # True counts may show more, from non-linear clustering, but cannot show less than 1/n̄.
-        plausible = sky.whole_counts and (noise - 4 * error) / 3 < poisson < 1.1 * total + 4 * total_error
-        # Expected counts, n̄ (1 + δ), have an n̄ but no noise.
-        noiseless = (poisson - noise) ** 2 - noise**2 > (2 * error) ** 2
-        if plausible or (abs(poisson - noise) < 4 * error + 0.1 * abs(noise) and not noiseless):
-            return ShotNoise(poisson, "1/n̄ of the counts")
-    if noise < SIGNIFICANT * error:
-        return ShotNoise(0.0, "the map's small-scale power shows none", float(np.hypot(error, max(noise, 0))))
-    return ShotNoise(float(noise), "estimated from the map's small-scale power", float(error))
+@cache
+def _edges(lmax: int) -> Array:
+    """Where a step may start or end: at every low multipole, and then in strides of 6%."""
+    count = max(2, math.ceil(math.log(lmax) / 0.06))
+    return np.unique(np.rint(np.geomspace(2, lmax + 1, count)).astype(int))
 
 
-def lacks_window(power: MaskedPower, clustering: Spectrum, sampled: Spectrum, *, bias_known: bool) -> bool:
-    """Whether `sampled`, which is `clustering` with no pixel window, fits as well as added noise does."""
-    signal, plain = power.coupling @ clustering, power.coupling @ sampled
-    if bias_known:
-        worse = power.misfit([], plain) - power.misfit([power.white()], signal)
-    else:
-        worse = power.misfit([plain], 0 * plain) - power.misfit([signal, power.white()], 0 * signal)
-    return worse < 4  # What the noise's free level gains by chance, at 2σ.
+def _span(multipoles: Mask) -> Band:
+    where = np.flatnonzero(multipoles)
+    return Band(int(where[0]), int(where[-1]))
 
 
-def fit_bias(
-    power: MaskedPower, clustering: Spectrum, noise: Spectrum, noise_error: float, band: Band, name: str
-) -> tuple[float, float]:
-    """The factor on the bias that `clustering` was computed with, and its error. `noise` is masked."""
-    shapes, band = [power.coupling @ clustering], power.within(band)
-    (square,), (error,) = power.fit(shapes, noise, band)
-    if square < error:
-        raise InputError(
-            f"{name} shows no clustering above its shot noise, so its bias cannot be fitted; "
-            "give bias= (--bias)"
-        )
-    (shifted,), _ = power.fit(shapes, noise + power.white(noise_error), band)
-    return float(np.sqrt(square)), float(np.hypot(error, square - shifted) / (2 * np.sqrt(square)))
-
-
-def shared_noise(
-    data: tuple[Modes, Modes], footprints: tuple[Footprint, Footprint], power: Array, most: float
-) -> float:
-    """The white noise common to two tracers, which is there when they count the same galaxies.
-
-    `power` is their (2, 2, L) total spectrum without it, and `most` is what copies of one map would share.
-    """
-    first, second = footprints
-    overlap, lmax = first.overlap(second), min(map(finest_multipole, footprints))
-    if overlap < 0.01:
-        return 0.0
-    ell = slice(lmax // 2, lmax + 1)
-    excess = cross_power(*data)[ell] - (first.coupling(lmax, second) @ power[0, 1])[ell]
-    weights = multiplicity(lmax)[ell] * overlap / (power[0, 0] * power[1, 1] + power[0, 1] ** 2)[ell]
-    noise = weights @ excess / weights.sum() / overlap
-    error = weights.sum() ** -0.5
-    if noise < SIGNIFICANT * error:
-        return 0.0
-    return float(noise if noise < most - SIGNIFICANT * error else most)
+def _normalised(chi2: Array) -> Array:
+    weights = np.exp((chi2.min() - chi2) / 2)
+    return weights / weights.sum()

@@ -1,10 +1,13 @@
 """Tracer maps and their theory, as users describe them."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+from os import PathLike
 from typing import Any, TypeAlias
 
-from isw._base.arguments import whole_number
+from isw._base.arguments import real_number, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_TRACERS
 from isw._base.types import Spectrum
@@ -12,7 +15,7 @@ from isw.sky.galaxies import observe_galaxies
 from isw.sky.inputs import MapLike, is_list_of_maps
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_field
-from isw.sky.templates import TemplatesLike
+from isw.sky.templates import TemplatesLike, named_templates
 from isw.theory.cmb import checked_cmb_spectrum
 from isw.theory.cosmology import CosmologyLike, as_cosmology
 from isw.theory.curves import CurveLike
@@ -29,7 +32,11 @@ class Tracer:
     map, mask
         Galaxy counts or overdensity or, with `lensing`, the CMB's convergence.
     nz, bias, magnification, rsd
-        As in `Galaxies`. A bias of None is fitted to the map.
+        As in `Galaxies`. A bias of None is fitted to the map, and one that is given stays fixed.
+    fit_bias : bool
+        Fit the amplitude of the given b(z) to the map.
+    bias_prior : float, optional
+        Fit that amplitude under a Gaussian prior of this relative width, such as 0.1.
     lensing : bool
         Whether the map is the CMB's lensing convergence κ.
     shot_noise : float or array, optional
@@ -37,6 +44,10 @@ class Tracer:
         small-scale power bears that out, and is otherwise estimated from that power.
     completeness, randoms : map, optional
         Either corrects the counts for the survey's selection.
+    templates : maps, names of built-in templates, or a mapping of names to maps
+        Projected out of this map alone.
+    lmin, lmax : int, optional
+        Use only these of the analysis's multipoles.
     name : str, optional
     """
 
@@ -46,20 +57,42 @@ class Tracer:
     nz: CurveLike | None = None
     bias: float | CurveLike | None = None
     magnification: float | CurveLike | None = None
-    rsd: bool = False
+    rsd: bool | None = None
+    fit_bias: bool = False
+    bias_prior: float | None = None
     lensing: bool = False
     shot_noise: float | Spectrum | None = None
     completeness: MapLike | None = None
     randoms: MapLike | None = None
+    templates: TemplatesLike = ()
+    lmin: int | None = None
+    lmax: int | None = None
     name: str | None = None
+
+    def __post_init__(self) -> None:
+        lmin = 2 if self.lmin is None else whole_number("lmin", self.lmin, least=2)
+        if self.lmax is not None:
+            whole_number("lmax", self.lmax, least=max(lmin, 3))
+        if self.bias_prior is not None:
+            real_number("bias_prior", self.bias_prior, least=1e-3, most=1)
+            if self.bias is None:
+                raise InputError("bias_prior is the relative error of a given bias; give bias= (--bias) too")
+
+    @property
+    def bias_freedom(self) -> float:
+        """The width of the prior on the factor that scales the bias: 0 if it is fixed."""
+        if self.bias_prior is not None:
+            return self.bias_prior
+        return math.inf if self.nz is not None and (self.bias is None or self.fit_bias) else 0.0
 
     @property
     def has_source(self) -> bool:
         return self.lensing or self.nz is not None
 
+    @cached_property
     def source(self) -> Galaxies | CmbLensing | None:
         """Its place in the theory, with a bias of 1 where that is yet to be fitted."""
-        described = self.bias is not None or self.magnification is not None or self.rsd
+        described = self.bias is not None or self.magnification is not None or self.rsd or self.fit_bias
         if self.lensing and (described or self.nz is not None):
             raise InputError("a lensing tracer has no nz, bias, magnification or rsd; leave them out")
         if self.nz is None:
@@ -76,8 +109,13 @@ class Tracer:
         assert isinstance(self.map, ObservedSky)
         return self.map
 
-    def observed(self, **options: Any) -> "Tracer":
-        """With its map read, masked and corrected, as its `sky`. `options` are those of `observe`."""
+    def observed(self, templates: TemplatesLike = (), **options: Any) -> "Tracer":
+        """With its map read, masked and corrected, as its `sky`. The arguments are those of `observe`."""
+        own = [
+            replace(each, name=each.name or f"template {number} of {self.name}")
+            for number, each in enumerate(named_templates(self.templates), 1)
+        ]
+        options["templates"] = [*named_templates(templates), *own]
         if self.lensing:
             sky = observe_field(self.map, self.mask, name="convergence", **options)
             if sky.values.ndim > 1:
@@ -86,7 +124,16 @@ class Tracer:
             sky = observe_galaxies(
                 self.map, self.mask, completeness=self.completeness, randoms=self.randoms, **options
             )
-        return replace(self, map=sky, mask=None, completeness=None, randoms=None)
+        curves = {}
+        if isinstance(source := self.source, Galaxies):
+            # Tables are then not read again.
+            given = (
+                name
+                for name in ("nz", "bias", "magnification")
+                if isinstance(getattr(self, name), str | PathLike)
+            )
+            curves = {name: getattr(source, name) for name in given}
+        return replace(self, map=sky, mask=None, completeness=None, randoms=None, templates=(), **curves)
 
 
 TracersLike: TypeAlias = MapLike | Tracer | Sequence[MapLike | Tracer]
@@ -114,9 +161,12 @@ def tracers_of(galaxies: Any, spectra: Spectra | None, **shared: Any) -> list[Tr
         raise InputError("one nz cannot describe several tracers; wrap each map in isw.Tracer(map, nz=...)")
     tracers = [item if isinstance(item, Tracer) else Tracer(item, **shared) for item in given]
     names = ["the galaxy map"] if len(given) == 1 else [f"tracer {index + 1}" for index in range(len(given))]
-    tracers = [replace(tracer, name=tracer.name or name) for tracer, name in zip(tracers, names, strict=True)]
+    tracers = [
+        tracer if tracer.name else replace(tracer, name=name)
+        for tracer, name in zip(tracers, names, strict=True)
+    ]
 
-    sources = [tracer.source() for tracer in tracers]
+    sources = [tracer.source for tracer in tracers]
     if spectra is None:
         if any(sources) and not all(sources):
             raise InputError(
@@ -145,15 +195,27 @@ def observe_tracers(tracers: Sequence[Tracer], templates: TemplatesLike, **optio
 
 
 def theory_of(
-    tracers: Sequence[Tracer], spectra: Spectra | None, cosmology: CosmologyLike, limber: bool, tt: Any = None
+    tracers: Sequence[Tracer],
+    spectra: Spectra | None,
+    cosmology: CosmologyLike,
+    limber: bool,
+    tt: Any = None,
+    physics: str = "full",
 ) -> Theory | None:
     """None if there are neither spectra nor an n(z)."""
     if spectra is None and tracers[0].has_source:
         settled = as_cosmology(cosmology)
         cl = settled.tt if tt is None else checked_cmb_spectrum(tt, "cmb_spectrum")
-        return Theory(cl, None, {"cosmology": settled, "limber": bool(limber)}, tt is not None)
-    if limber or tt is not None or not (isinstance(cosmology, str) and cosmology == "planck18"):
+        return Theory(
+            cl, None, {"cosmology": settled, "limber": bool(limber), "physics": physics}, tt is not None
+        )
+    if (
+        limber
+        or physics != "full"
+        or tt is not None
+        or not (isinstance(cosmology, str) and cosmology == "planck18")
+    ):
         raise InputError(
-            "cosmology, limber and cmb_spectrum describe a theory computed from nz; give nz= (--nz)"
+            "cosmology, physics, limber and cmb_spectrum describe a theory computed from nz; give nz= (--nz)"
         )
     return None if spectra is None else Theory(spectra.tt, spectra, {})

@@ -5,13 +5,15 @@ noise N that stands for all smaller scales. Ω C maps M̃ S x to M̃ S (N + D G�
 leaves that family of maps, and its cost does not depend on nside.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from isw._base.types import Array, Modes
 from isw.harmonics.masked.footprint import Footprint
-from isw.harmonics.modes import per_mode, with_lmax
+from isw.harmonics.modes import per_mode, times_per_multipole, with_lmax
 from isw.harmonics.solvers import conjugate_gradients, row_products
 
 # White noise of at least this fraction of the peak power keeps the weights from extrapolating
@@ -21,6 +23,7 @@ NOISE_FLOOR = 1e-4
 REDUNDANT = 0.1
 # A spectrum that spans less than this factor converges sooner with no preconditioner.
 NEARLY_WHITE = 30
+TRACE_TOLERANCE = 0.01
 
 
 class Weighting:
@@ -47,30 +50,44 @@ class Weighting:
         """x, such that C⁻¹ M̃ S `target` = Ω M̃ S x."""
         return self._solve(with_lmax(target, self.lmax) / self._unit, 1e-4)[:, 0] / self._unit
 
+    def filtered(self, modes: Modes) -> Modes:
+        """Sᵀ C⁻¹ S `modes`, to the per cent that a trace needs."""
+        target = with_lmax(modes, self.lmax) / self._unit
+        # Small numbers would underflow as squares in single precision.
+        size = np.abs(target).max() or 1.0
+        return self._solve((target / size).astype(np.float32), TRACE_TOLERANCE)[:, 1] * (size / self._unit)
+
     def weighted(self, data: Modes) -> Modes:
         """Sᵀ C⁻¹ y, from `data` = A M̃ y."""
         data = with_lmax(data, self.lmax) / self._unit
         # The difference below cancels by up to the peak power over the white level.
         tolerance = 1e-4 / self._values.max()
-        excess = self._solve(_times(self._matrices(self._values - 1), data), tolerance)[:, 1]
+        excess = self._solve(self._multiplier(self._values - 1)(data), tolerance)[:, 1]
         return (data - excess) / self._unit
 
     def full_sky(self, modes: Modes) -> Modes:
         """C⁻¹ with no mask: a division by the spectrum."""
-        return _times(self._matrices(1 / self._values), with_lmax(modes, self.lmax) / self._unit) / self._unit
+        return self._multiplier(1 / self._values)(with_lmax(modes, self.lmax) / self._unit) / self._unit
+
+    def over_spectrum(self, spectra: Array) -> Array:
+        """The same for one value a multipole, of shape (n, L)."""
+        inverse = self._matrices(1 / self._values)[: spectra.shape[1]]
+        return np.einsum("lij,jl->il", inverse, spectra / self._unit) / self._unit
 
     def _solve(self, target: Modes, tolerance: float) -> Modes:
         """Conjugate gradients on pairs (x, G̃ x), whose product is the sum over observed pixels."""
-        signal = self._matrices(self._values - 1)
+        signal = self._multiplier(self._values - 1, target.dtype)
         # Aliasing lifts G̃ to about 2 above 2 nside, where the full step would cancel some modes outright.
         aliased = np.arange(self.lmax + 1) > 2 * min(footprint.nside for footprint in self.footprints)
-        shaping = self._matrices((1 - self._values**-0.5) * np.where(aliased, 0.4, 1)[:, None])
+        shaping = self._multiplier(
+            (1 - self._values**-0.5) * np.where(aliased, 0.4, 1)[:, None], target.dtype
+        )
 
         def covariance(pair: Modes) -> Modes:
-            return pair + self._paired(_times(signal, pair[:, 1]))
+            return pair + self._paired(signal(pair[:, 1]))
 
         def whiten(pair: Modes) -> Modes:
-            return pair - self._paired(_times(shaping, pair[:, 1]))
+            return pair - self._paired(shaping(pair[:, 1]))
 
         return conjugate_gradients(
             covariance,
@@ -82,15 +99,19 @@ class Weighting:
         )
 
     def _paired(self, modes: Modes) -> Modes:
-        pair = np.empty((len(modes), 2, *modes.shape[1:]))
+        pair = np.empty((len(modes), 2, *modes.shape[1:]), modes.dtype)
         pair[:, 0] = modes
-        for field, footprint in enumerate(self.footprints):
-            pair[:, 1, field] = footprint.apply(modes[:, field], workers=self.workers)
+        for footprint in dict.fromkeys(self.footprints):
+            fields = [index for index, each in enumerate(self.footprints) if each is footprint]
+            pair[:, 1, fields] = footprint.apply(modes[:, fields], workers=self.workers)
         return pair
 
     def _matrices(self, values: Array) -> Array:
-        return per_mode(np.einsum("lik,lk,ljk->ijl", self._vectors, values, self._vectors))
+        return self._vectors * values[:, None] @ self._vectors.mT
 
-
-def _times(matrices: Array, modes: Modes) -> Modes:
-    return np.einsum("ijm,sjm->sim", matrices, modes)
+    def _multiplier(self, values: Array, dtype: DTypeLike = float) -> Callable[[Modes], Modes]:
+        """The product with the (n, n) matrix of each multipole that has these eigenvalues."""
+        matrices = self._matrices(values).astype(dtype)
+        if len(self.footprints) == 1:
+            return partial(np.multiply, per_mode(matrices[:, 0, 0]))
+        return partial(times_per_multipole, matrices)

@@ -1,5 +1,7 @@
 """Tests against their null distributions, and spectra against theory."""
 
+from collections.abc import Callable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -7,11 +9,12 @@ from matplotlib.figure import Figure
 from isw._base.errors import InputError
 from isw._base.types import Array
 from isw.detection.results import Detection, DetectionGrid
-from isw.report.detection import named_tests
+from isw.report.detection import headline, named_tests
 from isw.report.plots import style
 from isw.spectra.binnings import Binned
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.stats.bootstrap import Bootstrap
+from isw.theory.spectra import covariance_root
 
 
 def null_distributions(result: Detection | Bootstrap) -> Figure:
@@ -48,6 +51,84 @@ def cross_spectrum(result: Detection, *, ax: Axes | None = None) -> Figure:
     return _against_theory(result, binned, binned.centres, "ℓ × cross spectrum (µK)", ax)
 
 
+def signal_by_scale(result: Detection, *, ax: Axes | None = None) -> Figure:
+    """The cross spectrum over the theory's in a few wide bins, each with a like share of the signal."""
+    binned = style.expect(result, Detection).cross_spectrum
+    if binned is None or binned.theory is None:
+        raise InputError("this result keeps no cross spectrum with a theory; give isw.detect an n(z)")
+    figure, (panel,) = style.panels(1, ax=ax)
+    values, theory = binned.values.ravel(), binned.theory.ravel()
+    information = np.cumsum(((binned.theory / binned.errors) ** 2).sum(0))
+    count = int(np.clip(information[-1] / 3, 3, 6))
+    groups = np.minimum(np.r_[0, information[:-1]] / information[-1] * count, count - 1).astype(int)
+    for group in np.unique(groups):
+        chosen = np.tile(groups == group, len(binned.values))
+        whitening = covariance_root(binned.covariance[np.ix_(chosen, chosen)][None], inverse=True)[0]
+        template = whitening @ theory[chosen]
+        error, span = (
+            (template @ template) ** -0.5,
+            (binned.lower[groups == group][0], binned.upper[groups == group][-1] + 1),
+        )
+        value, centre = template @ whitening @ values[chosen] * error**2, np.sqrt(np.prod(span))
+        panel.hlines(value, *span, color=style.BLUE, linewidth=0.6)
+        panel.errorbar(centre, value, error, fmt="o", color=style.BLUE, label="Measured, ± 1σ")
+    _mark_amplitudes(panel.axhline)
+    panel.set(xlabel="Multipole ℓ", ylabel="Cross spectrum over theory")
+    style.log_abscissa(panel)
+    style.legend_below(figure, [panel], ax)
+    return figure
+
+
+def tracer_power(result: Detection, *, ax: Axes | None = None) -> Figure:
+    """Each tracer's own power against its clustering and noise, with any excess shaded."""
+    tracers = [each for each in style.expect(result, Detection).tracers if each.power]
+    if not tracers:
+        raise InputError("this result keeps no model of its tracers; give isw.detect an n(z) or spectra")
+    figure, axes = style.panels(len(tracers), columns=2, ax=ax)
+    for panel, tracer in zip(axes, tracers, strict=True):
+        power = tracer.power
+        assert power is not None
+        for step in tracer.excess:
+            panel.axvspan(
+                step.lmin - 0.5,
+                step.lmax + 0.5,
+                color=style.PALE,
+                linewidth=0,
+                label="Excess, weighted as noise",
+            )
+        panel.plot(power.centres, power.model, color=style.RED, label="Clustering and noise")
+        panel.errorbar(
+            power.centres,
+            power.measured,
+            power.errors,
+            fmt="o",
+            color=style.BLUE,
+            markersize=4,
+            label="Measured, ± 1σ",
+        )
+        panel.set(xlabel="Multipole ℓ", ylabel="Masked power over sky fraction", yscale="log")
+        style.log_abscissa(panel)
+        style.titled(panel, style.literal(tracer.name, 36))
+    style.legend_below(figure, axes, ax)
+    return figure
+
+
+def tracer_amplitudes(result: Detection, *, ax: Axes | None = None) -> Figure:
+    """The exact amplitude of each tracer alone and of all together, with total errors."""
+    outcomes = [(each.name, each.exact) for each in style.expect(result, Detection).tracers]
+    named = [(name, exact) for name, exact in [*outcomes, ("All", result.exact)] if exact]
+    if not named:
+        raise InputError("this result has no amplitude; give isw.detect an n(z) or spectra")
+    figure, (panel,) = style.panels(1, height=max(2.4, 1.4 + 0.25 * len(named)), ax=ax)
+    values, errors = np.transpose([(exact.value, exact.total_error or exact.error) for _, exact in named])
+    panel.errorbar(values, range(len(named)), xerr=errors, fmt="o", color=style.BLUE, label="Measured, ± 1σ")
+    _mark_amplitudes(panel.axvline)
+    panel.set_yticks(range(len(named)), [style.literal(name, 24) for name, _ in named])
+    panel.set(xlabel="Amplitude λ", ylim=(len(named) - 0.5, -0.5))
+    style.legend_below(figure, [panel], ax)
+    return figure
+
+
 def correlation_function(result: Detection, *, ax: Axes | None = None) -> Figure:
     """The angular cross-correlation with the theory. It needs ``estimators="correlation_function"``."""
     return _of_estimator(result, "correlation_function", ax)
@@ -66,7 +147,7 @@ def grid_significances(result: DetectionGrid, *, ax: Axes | None = None) -> Figu
     panel.axhline(0, color=style.GREY, linewidth=0.6)
     for index, name in enumerate(result.maps):
         places = np.arange(len(rows)) + 0.5 * ((index + 0.5) / len(result.maps) - 0.5)
-        scores = [(row[index].exact or row[index].correlation).z for row in rows]
+        scores = [headline(row[index]).z for row in rows]
         panel.plot(places, scores, linestyle="", label=style.literal(name), **style.point_style(index))
     panel.set_xticks(range(len(rows)), ["{lmin}–{lmax}".format(**row[0].settings) for row in rows])
     test = "exact amplitude" if rows[0][0].exact else "correlation"
@@ -85,6 +166,11 @@ def bandpowers(result: PowerSpectrum, *, unit: str = "the two maps' units", ax: 
     _draw_bins(panel, result, ell, scale * result.values, scale * result.errors)
     panel.set(xlabel="Multipole ℓ", ylabel=f"ℓ(ℓ + 1) C / 2π ({unit})")
     return figure
+
+
+def _mark_amplitudes(line: Callable[..., object]) -> None:
+    line(0, color=style.GREY, linewidth=0.6, label="No ISW effect")
+    line(1, color=style.RED, linestyle="--", label="Theory, λ = 1")
 
 
 def _mark_observed(ax: Axes, name: str, value: float, z: float) -> None:
