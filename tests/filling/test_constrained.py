@@ -53,7 +53,7 @@ def test_the_solver_inverts_its_own_model(tolerance, within):
     )
     wanted = basis.T @ np.linalg.solve(precision, basis[:, mask] @ sky[mask] / 0.3**2)
     samples = isw.SkyMap(sky, pixel_window=False)
-    found = isw.wiener_filter(samples, mask, cl, lmax=lmax, noise=0.3, tolerance=tolerance)
+    found = isw.wiener_filter(samples, mask, cl, lmax=lmax, noise_rms=0.3, tolerance=tolerance)
     np.testing.assert_allclose(found[~mask], wanted[~mask], atol=within * rms(sky))
 
 
@@ -102,7 +102,7 @@ def test_noise_is_drawn_in_the_gap():
     rng = np.random.default_rng(2)
     truth = skies(20, 600) + 30 * rng.standard_normal((20, MASK.size))
     maps = isw.SkyMap(truth, fwhm_arcmin=600, unit="µK")
-    draws = isw.constrained_realisations(maps, MASK, CL, noise=30, rng=1)[:, 0]
+    draws = isw.constrained_realisations(maps, MASK, CL, noise_rms=30, rng=1)[:, 0]
     assert rms(np.diff(draws[:, ~MASK])) == pytest.approx(rms(np.diff(truth[:, ~MASK])), rel=0.03)
     with pytest.raises(isw.InputError, match="times the theory's power"):
         isw.wiener_filter(maps, MASK, CL)
@@ -155,7 +155,7 @@ def test_failure_to_converge_is_an_error(monkeypatch):
         ({"count": 0}, "count"),
         ({"count": 10**9}, "above the limit"),
         ({"lmax": 49}, "lmax <= 47"),
-        ({"noise": -1}, "noise"),
+        ({"noise_rms": -1}, "noise_rms"),
         ({"cmb": skies(1, fwhm=300)}, "a beam of about .*--map-fwhm"),
         ({"mask": np.arange(MASK.size) < 4, "check": False}, "too few"),
     ],

@@ -9,8 +9,8 @@ from isw.cli.map_options import MapOption
 
 OWN_OPTIONS = {
     "sparse": {"iterations", "threshold", "flat_weights"},
-    "wiener": {"method", "noise"},
-    "constrained": {"method", "noise", "count", "seed"},
+    "wiener": {"method", "noise_rms"},
+    "constrained": {"method", "noise_rms", "count", "seed"},
 }
 
 

@@ -17,7 +17,7 @@ from isw.cli.map_options import MapOption, map_option
 )
 @click.option("--count", default=1, help="Constrained realisations of each map.")
 @click.option("--seed", type=int, help="Makes them repeatable.  [default: drawn, and reported]")
-@click.option("--noise", default=0.0, help="A pixel's white noise in µK, for the methods that model the map.")
+@click.option("--noise-rms", default=0.0, help="White noise in a pixel, for the methods that model the map.")
 @click.option("--lmax", type=int, help="Band limit of the filling.  [default: 2 nside]")
 @click.option(
     "--cl", metavar="FILE", help="Table of l and TT: the model, or the thresholds' weights.  [default: l + 1]"

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from isw._base.arguments import real_number, resolved_lmax, whole_number
 from isw._base.errors import ConvergenceError, InputError
-from isw._base.limits import MAX_FILLED_PIXELS, MAX_LMAX
+from isw._base.limits import MAX_FILLED_PIXELS, MAX_LMAX, check_memory
 from isw._base.progress import task
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
@@ -38,7 +38,7 @@ def wiener_filter(
     cl: ArrayLike | Spectra | FilePath,
     *,
     lmax: int | None = None,
-    noise: float = 0.0,
+    noise_rms: float = 0.0,
     tolerance: float = 0.1,
     mask_threshold: float = 0.9,
     check: bool = True,
@@ -56,7 +56,7 @@ def wiener_filter(
         RING maps in the frame of `cmb`, equal to it on the observed pixels.
     """
     sky, spectrum = prepare_gaps(cmb, mask, cl, mask_threshold=mask_threshold, check=check)
-    options: dict[str, Any] = {"lmax": lmax, "noise": noise, "tolerance": tolerance, "dtype": dtype}
+    options: dict[str, Any] = {"lmax": lmax, "noise_rms": noise_rms, "tolerance": tolerance, "dtype": dtype}
     return fill_gaps(sky, spectrum, count=None, rng=None, check=check, workers=workers, **options)
 
 
@@ -67,7 +67,7 @@ def constrained_realisations(
     *,
     count: int = 1,
     lmax: int | None = None,
-    noise: float = 0.0,
+    noise_rms: float = 0.0,
     tolerance: float = 0.1,
     mask_threshold: float = 0.9,
     check: bool = True,
@@ -93,7 +93,7 @@ def constrained_realisations(
     lmax : int, optional
         The data constrain the gaps up to this multipole: 2 nside by default, and below 3 nside. Smaller
         scales are filled at random.
-    noise : float
+    noise_rms : float
         The rms of the white noise in one pixel. The gaps are given the same.
     tolerance : float
         The error that the solver may leave, as a share of the realisations' own scatter.
@@ -118,7 +118,7 @@ def constrained_realisations(
         If conjugate gradients do not reach `tolerance`.
     """
     sky, spectrum = prepare_gaps(cmb, mask, cl, mask_threshold=mask_threshold, check=check)
-    options: dict[str, Any] = {"lmax": lmax, "noise": noise, "tolerance": tolerance, "dtype": dtype}
+    options: dict[str, Any] = {"lmax": lmax, "noise_rms": noise_rms, "tolerance": tolerance, "dtype": dtype}
     count = whole_number("count", count, least=1)
     return fill_gaps(sky, spectrum, count=count, rng=rng, check=check, workers=workers, **options)
 
@@ -140,7 +140,7 @@ def fill_gaps(
     *,
     count: int | None,
     lmax: int | None,
-    noise: float,
+    noise_rms: float,
     tolerance: float = 0.1,
     check: bool,
     dtype: DTypeLike,
@@ -150,11 +150,12 @@ def fill_gaps(
     """`count` realisations of maps that are already read, or with no count their Wiener filter."""
     nside, threads, seed, dtype = sky.nside, worker_count(workers), root_seed(rng), checked_dtype(dtype)
     lmax = resolved_lmax(min(2 * nside, MAX_LMAX) if lmax is None else lmax, nside, most=3 * nside - 1)
-    noise = real_number("noise", noise, least=0)
+    noise = real_number("noise_rms", noise_rms, least=0)
     tolerance = real_number("tolerance", tolerance, least=1e-8, most=1)
     check_length("cl", cl, lmax, nside)
     maps, each = np.atleast_2d(sky.values), 1 if count is None else count
     whole_number("count", each, least=1, most=max(1, MAX_FILLED_PIXELS // maps.size))
+    check_memory(each * maps.size * dtype.itemsize, f"filling {each * len(maps)} maps", "lower count")
     filled = np.repeat(maps.astype(dtype), each, axis=0)
     shape = (*sky.values.shape[:-1], *([count] if count else []), -1)
     if sky.observed.all():
@@ -173,7 +174,7 @@ def fill_gaps(
         with task("Realisations" if count else "Wiener filter", len(filled)) as advance:
             share_skies(fill, len(filled), seconds, lmax, threads, advance)
     except ConvergenceError as error:
-        raise ConvergenceError(f"{error}; lower lmax, or raise noise or tolerance") from error
+        raise ConvergenceError(f"{error}; lower lmax, or raise noise_rms or tolerance") from error
     return filled.reshape(shape)
 
 
