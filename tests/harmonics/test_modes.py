@@ -1,9 +1,11 @@
 import healpy as hp
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from isw import InputError
 from isw.harmonics.modes import alm_from_modes, cross_power, modes_from_alm
 from isw.harmonics.transforms import analyse, pixel_area, rotate, synthesise
 
@@ -34,3 +36,11 @@ def test_a_long_spectrum_is_summed_in_pieces_to_the_same_digits():
     first, second = np.random.default_rng(0).standard_normal((2, 2, 301**2))
     whole = np.add.reduceat(first * second[0], np.arange(301) ** 2, axis=-1) / (2 * np.arange(301) + 1)
     np.testing.assert_array_equal(cross_power(first, second[0]), whole)
+
+
+def test_modes_may_start_above_the_monopole_but_must_be_whole_multipoles():
+    modes = np.random.default_rng(0).standard_normal((2, 12))
+    again = modes_from_alm(alm_from_modes(modes, lmin=2), 3)
+    assert again == pytest.approx(np.c_[np.zeros((2, 4)), modes])
+    with pytest.raises(InputError, match="whole multipoles from lmin=0"):
+        alm_from_modes(modes)

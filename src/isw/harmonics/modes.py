@@ -5,7 +5,9 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
+from isw._base.arguments import numbers, whole_number
 from isw._base.errors import InputError
+from isw._base.limits import MAX_LMAX
 from isw._base.types import Array, Modes, Spectrum
 from isw._base.workers import slices
 from isw._core import alms
@@ -80,8 +82,36 @@ def modes_from_alm(alm: Array, lmax: int) -> Modes:
     return modes.reshape(*alm.shape[:-1], mode_count(lmax))
 
 
-def alm_from_modes(modes: Modes, dtype: DTypeLike | None = None) -> Array:
-    """To healpy's layout, in the modes' precision unless a complex `dtype` is given."""
+def alm_from_modes(modes: Modes, dtype: DTypeLike | None = None, *, lmin: int = 0) -> Array:
+    """From real modes to healpy's a_lm: the inverse of `modes_from_alm`.
+
+    Parameters
+    ----------
+    modes : array, shape (..., modes)
+        Every mode from `lmin` to some lmax.
+    dtype : complex dtype, optional
+        The default has the modes' precision.
+    lmin : int
+        The a_lm below it are zero. A posterior's modes, and those that a `Statistic` gets, start at 2.
+
+    Returns
+    -------
+    ndarray, shape (..., (lmax + 1)(lmax + 2) / 2)
+
+    Examples
+    --------
+    >>> import isw
+    >>> isw.alm_from_modes([7, 0, 0, 0, 0], lmin=2).real.tolist()
+    [0.0, 0.0, 7.0, 0.0, 0.0, 0.0]
+    """
+    modes, skipped = numbers("modes", modes), whole_number("lmin", lmin, least=0, most=MAX_LMAX) ** 2
+    count = skipped + (modes.shape[-1] if modes.ndim else 0)
+    if count == skipped or math.isqrt(count) ** 2 != count:
+        raise InputError(
+            f"modes has shape {modes.shape}; its last axis must hold whole multipoles from lmin={lmin}"
+        )
+    if skipped:
+        modes = np.pad(modes, [(0, 0)] * (modes.ndim - 1) + [(skipped, 0)])
     lmax, precision = lmax_of(modes), precision_of(modes)
     rows = np.ascontiguousarray(modes, precision).reshape(-1, modes.shape[-1])
     alm = np.empty(
