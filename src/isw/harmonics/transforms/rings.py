@@ -184,7 +184,9 @@ def _map_plan(
         near = nodes.near(positions)
         angles, weights = np.hstack([nodes.angles, angles]), np.append(np.zeros(nodes.northern), weights)
         if adjoint:
-            stages, slots = interpolation.analysis_stages(near, nodes.northern // sht.GROUP, band - 4)
+            # healpy's analysis copies the map, which on large ones leaves room for wider bands.
+            band += -4 if nside < 700 else 8
+            stages, slots = interpolation.analysis_stages(near, nodes.northern // sht.GROUP, band)
         else:
             stages, slots = interpolation.synthesis_stages(near, nodes.northern // sht.GROUP, band)
     rings = np.vstack([angles, positions, weights, np.zeros((2, weights.size))])
