@@ -22,11 +22,12 @@ fields = glass.lognormal_fields(shells)
 spectra = glass.solve_gaussian_spectra(fields, [cl, cl, 0.3 * cl])
 results = []
 for shell, density in zip(shells, glass.generate(fields, spectra, nside, rng=rng)):
-    (shear,) = glass.from_convergence(0.01 * density, lmax, shear=True, discretized=False)
+    kappa = 0.01 * density
+    (shear,) = glass.from_convergence(kappa, lmax, shear=True, discretized=False)
     for lon, lat, count in glass.positions_from_delta(1e-4, density, rng=rng):
-        observed = glass.galaxy_shear(lon, lat, np.zeros(count, complex), 0.01 * density, shear.real, shear.imag)
+        shapes = glass.galaxy_shear(lon, lat, np.zeros(count, complex), kappa, shear.real, shear.imag)
         pixels = healpy.ang2pix(nside, lon, lat, lonlat=True)
-        maps = [np.bincount(pixels, part, density.size) for part in (np.ones(count), observed.real, observed.imag)]
+        maps = [np.bincount(pixels, part, kappa.size) for part in (np.ones(count), shapes.real, shapes.imag)]
         results.append(healpy.anafast(maps, lmax=lmax)[:3])
 np.save(sys.argv[1], results)
 """

@@ -43,7 +43,7 @@ def ang2pix(
 
 
 def _table_column(polar: Any, around: Any) -> Callable[[Array], Any] | None:
-    """For two columns of an astropy or pandas table, what makes such a column of the pixels, as NumPy would."""
+    """For two columns of an astropy or pandas table, what turns the pixels into such a column."""
     kind = type(polar)
     if kind is np.ndarray or kind is float:
         return None
