@@ -23,8 +23,9 @@ def test_counting_needs_ten_draws_on_each_side(observed, extrapolated):
     assert simulated_significance(observed, NULL).extrapolated == extrapolated
 
 
-def test_the_far_tail_uses_the_mean_and_spread_of_the_null():
-    assert simulated_significance(49 + 100 * NULL.std(ddof=1), NULL).z == pytest.approx(100)
+def test_the_far_tail_is_that_of_a_t_test_of_one_value_against_the_null():
+    expected = stats.ttest_ind([500], NULL, alternative="greater").pvalue
+    assert simulated_significance(500, NULL).z == pytest.approx(stats.norm.isf(expected))
 
 
 def test_the_papers_sigma_overstates_noise():
