@@ -1,7 +1,10 @@
+import dataclasses
 from typing import Any
 
 import click
 
+from isw._base.files import Kind
+from isw._base.sacc_files import sacc_library
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
 from isw.cli.map_options import MapOption, map_option
 from isw.cli.null_maps import null_map_files, null_maps_option
@@ -79,6 +82,7 @@ from isw.cli.theory_options import TheoryOptions, theory_options
 @click.option(
     "--wiener-map", metavar="FILE", help="Write the minimum-variance ISW map and its error as FITS."
 )
+@click.option("--sacc", metavar="FILE", help="Write the bandpowers, windows and covariance as SACC.")
 def command(
     cmb: MapOption,
     galaxies: GalaxyOptions,
@@ -93,6 +97,7 @@ def command(
     outputs: Outputs,
     isw_map: str | None,
     wiener_map: str | None,
+    sacc: str | None,
     **options: Any,
 ) -> None:
     """Test a CMB map for the ISW effect of a galaxy map.
@@ -113,24 +118,27 @@ def command(
         options["simulations"] = null_map_files(null_maps, cmb)
     own = [file.path for file in options["simulations"]] if null_maps else []
     inputs = [*cmb.paths, *galaxies.paths, *theory.paths, *template.paths, *config.paths, *own]
-    outputs.check(inputs, isw_map, wiener_map)
+    outputs.check(inputs, isw_map, wiener_map, others=[(sacc, Kind.SACC)])
+    if sacc:
+        sacc_library()
 
-    tracers = [
+    given = [
         each.tracer()
         for each in config.tracers or [TracerOptions(galaxies, theory, shot_noise, fit_bias, bias_prior)]
     ]
     if len(cmb.maps) > 1 and not ranges:
         ranges = ((options.pop("lmin"), options.pop("lmax")),)
-    if (isw_map or wiener_map) and (ranges or not tracers[0].has_source):
-        raise click.UsageError("an ISW map needs --nz, one --cmb and one range of multipoles")
+    if (isw_map or wiener_map or sacc) and (ranges or not given[0].has_source):
+        wanted = "--sacc" if sacc else "an ISW map"
+        raise click.UsageError(f"{wanted} needs --nz, one --cmb and one range of multipoles")
     shared: dict[str, Any] = {name: getattr(theory, name) for name in ("cosmology", "physics", "limber")}
-    # Both analyses then share the observed skies.
+    # The analyses then share the observed skies.
     masking = {name: options[name] for name in ("mask_threshold", "check")}
     masking["templates"] = read_once(list(template.maps))
     skies = [
         observe_unjudged(each, cmb.mask, name="cmb", mask_name="cmb_mask", **masking) for each in cmb.maps
     ]
-    tracers = observe_tracers(tracers_of(tracers, None), **masking)
+    tracers = observe_tracers(tracers_of(given, None), **masking)
     result = detect(
         skies if ranges else skies[0],
         tracers,
@@ -142,6 +150,16 @@ def command(
     outputs.deliver(result)
     if isw_map:
         _write(isw_map, result.isw_map, result)
+    if sacc:
+        from isw.spectra.bandpowers import bandpowers
+
+        names = "lmin", "lmax", "remove_kinetic_quadrupole", "frequency_ghz", "check", "workers"
+        own_names = [
+            dataclasses.replace(each, name=own.name) for each, own in zip(tracers, given, strict=True)
+        ]
+        settings = shared | {name: options[name] for name in names}
+        with outputs.carrying_on():
+            bandpowers(skies[0], own_names, cmb_spectrum=theory.cmb_spectrum, **settings).save_sacc(sacc)
     if wiener_map:
         from isw.tracers.isw_field import reconstruct_isw
 

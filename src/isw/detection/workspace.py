@@ -120,7 +120,7 @@ class Workspace:
         return self.weighting.solve((weights * per_mode(self.power[: self.lmax + 1]))[:, None])[:, 0]
 
     def check_overlap(self, tracer: Footprint, name: str) -> None:
-        if self.footprint.overlap(tracer) < 0.02 * min(self.footprint.sky_fraction, tracer.sky_fraction):
+        if not self.footprint.meets(tracer):
             raise InputError(f"the CMB map and {name} have almost no sky in common; check masks and frames")
 
     def smoothed(self, modes: Modes) -> Modes:

@@ -18,4 +18,4 @@ def describe(result: Bandpowers) -> Report:
     verdict = f"{len(errors)} bands of {len(tables)} spectra, with one covariance. Temperature is in µK."
     if result.excess.any():
         verdict += f" {result.excess.sum()} bands have excess power, and say nothing about the clustering."
-    return Report("Bandpowers", verdict, tables, result.assumptions)
+    return Report("Bandpowers", " ".join([*result.doubts, verdict]), tables, result.assumptions)

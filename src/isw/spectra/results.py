@@ -14,6 +14,7 @@ from isw.harmonics.modes import with_length
 from isw.theory.curves import Curve
 
 TracerKind = Literal["temperature", "galaxies", "lensing"]
+REMEDY = "leave out repeated bands, or estimate it from more simulations than there are bands"
 SINGULAR = 1e-12
 """A band is redundant if the others fix all but this share of its variance."""
 
@@ -33,6 +34,8 @@ class TracerRecord:
         b(z) and the slope s(z), where they are known.
     bias_fitted : bool
         Whether the amplitude of `bias` came from the map itself, so that it is no prior knowledge.
+    bias_prior : float or None
+        The relative error of `bias`, where that was given as prior knowledge.
     rsd : bool or None
         Whether redshift-space distortions were asked for. None leaves that to the theory.
     noise, noise_error : float or None
@@ -48,6 +51,7 @@ class TracerRecord:
     rsd: bool | None = None
     noise: float | None = None
     noise_error: float | None = None
+    bias_prior: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +77,8 @@ class Bandpowers(Result):
         What one more steradian of white noise, common to the band's two maps, would add to its value.
     excess : ndarray of bool, shape (bands,)
         True where the maps have power that no clustering explains. Leave those bands out of a fit.
+    doubts : tuple of str
+        Checks of the maps that failed without stopping the measurement.
     """
 
     kind: ClassVar[str] = "bandpowers"
@@ -87,6 +93,7 @@ class Bandpowers(Result):
     noise_shape: Array = field(repr=False)
     excess: Array = field(repr=False)
     assumptions: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
 
     @property
     def errors(self) -> Array:
@@ -127,7 +134,7 @@ class Bandpowers(Result):
         write_sacc(self, path)
 
 
-def check_covariance(covariance: Array, label: str) -> None:
+def check_covariance(covariance: Array, label: str, remedy: str = REMEDY) -> None:
     """Refuse a covariance that a likelihood could not invert."""
     variance = np.diag(covariance)
     if not np.isfinite(covariance).all() or not (variance > 0).all():
@@ -142,7 +149,4 @@ def check_covariance(covariance: Array, label: str) -> None:
     except np.linalg.LinAlgError:
         independent = 0.0
     if independent < SINGULAR:
-        raise InputError(
-            f"the covariance of {label} is singular, or not positive definite; "
-            "leave out repeated bands, or estimate it from more simulations than there are bands"
-        )
+        raise InputError(f"the covariance of {label} is singular, or not positive definite; {remedy}")

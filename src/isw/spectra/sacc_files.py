@@ -56,8 +56,14 @@ def read_bandpowers(path: FilePath) -> Bandpowers:
 
     Examples
     --------
-    >>> import isw
-    >>> isw.read_bandpowers("bandpowers.fits").spectra  # doctest: +SKIP
+    >>> import pathlib, tempfile, isw
+    >>> survey = isw.survey_preset("euclid")
+    >>> sky = isw.simulate(survey, 8, rng=1)
+    >>> measured = isw.bandpowers(sky.cmb, sky.galaxies, nz=survey.nz, galaxies_mask=sky.galaxies_mask)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     measured.save_sacc(path := pathlib.Path(folder, "bandpowers.fits"))
+    ...     isw.read_bandpowers(path).names
+    ('T', 'galaxies')
     """
     label, file = os.fspath(path), load_sacc(path)
     kinds = _kinds(file)
@@ -110,6 +116,7 @@ def read_bandpowers(path: FilePath) -> Bandpowers:
         tag("isw_noise_shape", windows.sum(1)),
         tag("isw_excess", none).astype(bool),
         (*own["assumptions"], *notes),
+        own["doubts"],
     )
 
 
@@ -117,8 +124,9 @@ def write_sacc(bandpowers: Bandpowers, path: FilePath) -> None:
     """What SACC has no place for goes into tags that start with ``isw_`` and the JSON metadata ``isw``."""
     sacc = sacc_library()
     file, ell = sacc.Sacc(), np.arange(bandpowers.windows.shape[1])
-    # FITS holds only printable ASCII.
-    names = [quote(name, safe=string.punctuation.replace("%", "")) for name in bandpowers.names]
+    # FITS holds only printable ASCII, and drops spaces at the ends.
+    safe = string.punctuation.replace("%", "")
+    names = [quote(name, safe=safe + " " * (name == name.strip())) for name in bandpowers.names]
     for name, tracer in zip(names, bandpowers.tracers, strict=True):
         quantity = QUANTITIES[tracer.kind]
         if tracer.nz is not None:
@@ -147,7 +155,12 @@ def write_sacc(bandpowers: Bandpowers, path: FilePath) -> None:
     records = {
         name: plain(replace(each, nz=None)) for name, each in zip(names, bandpowers.tracers, strict=True)
     }
-    own = {"version": VERSION, "tracers": records, "assumptions": bandpowers.assumptions}
+    own = {
+        "version": VERSION,
+        "tracers": records,
+        "assumptions": bandpowers.assumptions,
+        "doubts": bandpowers.doubts,
+    }
     file.metadata["isw"] = json.dumps(own)
     with atomic_output(path) as scratch:
         file.save_fits(str(scratch))
@@ -181,9 +194,9 @@ def _described(point: Any) -> str:
 
 def _own_metadata(file: Any, label: str) -> dict[str, Any]:
     try:
-        own = json.loads(file.metadata.get("isw", '{"tracers": {}, "assumptions": []}'))
+        own = json.loads(file.metadata.get("isw", '{"tracers": {}, "assumptions": [], "doubts": []}'))
         records = {name: restored(TracerRecord, record) for name, record in own["tracers"].items()}
-        return {"tracers": records, "assumptions": tuple(own["assumptions"])}
+        return {"tracers": records, "assumptions": tuple(own["assumptions"]), "doubts": tuple(own["doubts"])}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"the metadata 'isw' of {label} is damaged: {error!r}") from error
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from isw._base.types import Array, Mask, Modes
+from isw._base.types import Array, Mask, Modes, Spectrum
 from isw._base.workers import slices
 from isw._core.masked import times_low_modes
 from isw.harmonics.masked.coupling import ProjectedMask, coupling_matrix
@@ -139,13 +139,21 @@ class Footprint:
 
     def coupling(self, lmax_out: int, other: "Footprint | None" = None) -> Array:
         """The matrix from a true spectrum up to `lmax` to the masked one, alone or across two masks."""
-        return coupling_matrix(self._mask_power(other or self), lmax_out, self.lmax)
+        return coupling_matrix(self.mask_power(other or self), lmax_out, self.lmax)
+
+    def mask_power(self, other: "Footprint") -> Spectrum:
+        """The two masks' cross spectrum, up to twice `lmax`."""
+        return cross_power(self._mask_modes, with_lmax(other._mask_modes, 2 * self.lmax))
 
     def overlap(self, other: "Footprint") -> float:
         """The fraction of the sky in both masks: counted on a common grid, else from their harmonics."""
         if self.nside == other.nside and self.rotation is other.rotation:
             return np.count_nonzero(self.observed & other.observed) / self.observed.size
         return self.projected_mask.overlap(other.projected_mask)
+
+    def meets(self, other: "Footprint") -> bool:
+        """Whether the two share more than a sliver of sky."""
+        return bool(self.overlap(other) >= 0.02 * min(self.sky_fraction, other.sky_fraction))
 
     @property
     def projected_mask(self) -> ProjectedMask:
@@ -154,9 +162,6 @@ class Footprint:
     @property
     def _mask_modes(self) -> Modes:
         return self._operators[self.lmax].mask_modes
-
-    def _mask_power(self, other: "Footprint") -> Array:
-        return cross_power(self._mask_modes, with_lmax(other._mask_modes, 2 * self.lmax))
 
     def _turned(self, modes: Modes, workers: int) -> Modes:
         return modes if self.rotation is None else rotate(modes, self.rotation, workers)
