@@ -58,6 +58,7 @@ from .sky.observed import ObservedSky as ObservedSky
 from .sky.observing import observe as observe
 from .sky.skymap import SkyMap as SkyMap
 from .sky.templates import Template as Template
+from .spectra.bandpowers import bandpowers as bandpowers
 from .spectra.power_spectrum import PowerSpectrum as PowerSpectrum
 from .spectra.power_spectrum import power_spectrum as power_spectrum
 from .spectra.results import Bandpowers as Bandpowers
