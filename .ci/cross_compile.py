@@ -10,6 +10,8 @@ TARGETS = [
     ("baseline", 16, "aarch64-linux-gnu-gcc"),
     ("baseline", 16, "clang --target=aarch64-linux-gnu"),
     ("avx512", 64, "clang -march=x86-64-v4"),
+    # A universal build on macOS compiles the wide paths for Arm too, and never runs them.
+    ("avx512", 64, "clang --target=aarch64-linux-gnu -fsyntax-only"),
 ]
 
 assignments = (node for node in ast.parse(Path("setup.py").read_text()).body if isinstance(node, ast.Assign))
