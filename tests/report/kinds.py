@@ -1,5 +1,6 @@
 """A small result of every kind, each made once."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 import isw
 from isw.campaigns.demo import demo
 from isw.spectra.results import TracerRecord
+from tests.inference.ideal import euclid
 
 AWKWARD = '_<b onload="x">$\\frac{$ & 日本\x07'
 """A name that means something to HTML, to matplotlib and to XML."""
@@ -40,6 +42,12 @@ def _bandpowers():
     return isw.Bandpowers(tracers, none[:, None] + [0, 1], *measured, none, none, spectrum.ell < 3)
 
 
+def _fit():
+    galaxies, cmb = (bands := euclid(edges=(2, 5, 10, 20))).tracers
+    named = replace(bands, tracers=(replace(galaxies, name=AWKWARD), cmb))
+    return isw.fit(named, ["A", f"bias_{AWKWARD}"], samples=200, rng=8)
+
+
 MAKERS = {
     "bandpowers": _bandpowers,
     "bootstrap": lambda: isw.wild_bootstrap(*np.random.default_rng(4).normal(size=(2, 99)), rng=4),
@@ -50,6 +58,7 @@ MAKERS = {
     "detection_grid": lambda: detected(
         [sky().cmb, sky().cmb_without_isw], [isw.Tracer(sky().galaxies)], ranges=[(2, 8), (2, 16)]
     ),
+    "fit": _fit,
     "forecast": lambda: isw.forecast(SURVEY.split(2, photo_z=0.05), lmax=30),
     "large_angles": lambda: isw.large_angle_anomalies(
         sky().cmb, sky().cmb_mask, simulations=100, realisations=100, rng=7

@@ -6,6 +6,7 @@ are integrated out exactly, once for all.
 """
 
 import copy
+import itertools
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, Self
 
@@ -39,6 +40,12 @@ class Space:
         self.low, self.high = np.reshape([prior.limits for prior in priors.values()], (-1, 2)).T
         self.mean = np.array([prior.mean or 0.0 for prior in priors.values()])
         self.precision = np.array([1 / (prior.error or np.inf) for prior in priors.values()])
+        # The width of a flat prior keeps a direction that the data leave free from running away.
+        self.floor = np.diag(self.precision**2 + 12 / (self.high - self.low) ** 2)
+        self._priors = priors
+
+    def part(self, chosen: Array) -> "Space":
+        return Space(dict(itertools.compress(self._priors.items(), chosen)))
 
     def holds(self, values: Array) -> Array:
         return ((values >= self.low) & (values <= self.high)).all(-1)
@@ -57,13 +64,11 @@ class Space:
 
         A general optimiser's overhead is several times the cost of these steps, which each sample repeats.
         """
-        # The width of a flat prior keeps a direction that the data leave free from running away.
-        floor = np.diag(self.precision**2 + 12 / (self.high - self.low) ** 2)
         values = np.clip(start, self.low, self.high)
         left = np.append(residuals(values), self.pulls(values))
         for _ in range(_MOST_STEPS):
             jacobian = slopes(values)
-            information = jacobian.T @ jacobian + floor
+            information = jacobian.T @ jacobian + self.floor
             pull = left[: len(jacobian)] @ jacobian + left[len(jacobian) :] * self.precision
             free = np.where(pull < 0, values > self.low, values < self.high)
             step = np.zeros(len(values))

@@ -21,7 +21,7 @@ _LOGISTIC_SCALE = 0.6
 _FROM_PRIOR = 0.15
 """The share of draws from the whole prior, which finds far modes and long tails in few dimensions."""
 _FEW = 4
-_FEWEST_BATCHES = 4
+_FEWEST_BATCHES = 5
 _FEWEST_STEPS, _STEPS_PER_DIMENSION = 20, 1500
 _MOST_GELMAN_RUBIN = 1.02
 """Between single walkers, this takes about 50 autocorrelation times."""
@@ -128,17 +128,20 @@ def _weighted_draws(
     Each batch is drawn from the moments of those before, and all are weighted against the mixture of all the
     proposals: the adaptive multiple importance sampling of Cornuet et al. 2012.
     """
-    dimensions, widths, batch = len(peak.values), space.high - space.low, wanted // 3
-    from_prior = round(_FROM_PRIOR * batch) if dimensions <= _FEW and np.isfinite(widths).all() else 0
-    # What a Gaussian posterior would give, by a margin. One dimension is a quadrature, and needs no chain.
-    enough = 0.1 if dimensions == 1 else 0.5 * 0.93**dimensions
+    dimensions, widths = len(peak.values), space.high - space.low
+    prior_share = _FROM_PRIOR if dimensions <= _FEW and np.isfinite(widths).all() else 0
+    # Below this share of effective samples a chain does better. One dimension is a quadrature, and needs none.
+    enough = 0.1 if dimensions == 1 else max(0.6 * 0.8**dimensions, 0.04)
     centre, covariance = peak.values, np.linalg.inv(peak.information)
-    proposals: list[Proposal] = []
+    proposals: dict[Proposal, int] = {}
     batches: list[tuple[Array, Array, Array]] = []
+    anywhere = 0
     while True:
-        proposals.append(Proposal(centre, covariance))
-        near = proposals[-1].draw(stratified(rng, batch - from_prior, dimensions))[0]
-        drawn = np.vstack([near, space.low + widths * stratified(rng, from_prior, dimensions)])
+        count, proposal = max(wanted, sum(proposals.values())) // 3, Proposal(centre, covariance)
+        from_prior = round(prior_share * count)
+        proposals[proposal], anywhere = count - from_prior, anywhere + from_prior
+        near = proposal.draw(stratified(rng, count - from_prior, dimensions))[0]
+        drawn = np.vstack([near, space.low + widths * stratified(rng, from_prior, dimensions)] if from_prior else [near])
         log_density, rows = density(drawn)
         kept = np.isfinite(log_density)
         batches.append((drawn[kept], log_density[kept], rows[kept]))
@@ -146,16 +149,15 @@ def _weighted_draws(
         if not len(points):
             raise ConvergenceError("no draw near the best fit is allowed by the priors; widen them")
 
-        mixture = [each.log_density(points) + math.log(batch - from_prior) for each in proposals]
-        if from_prior:
-            mixture.append(np.full(len(points), math.log(from_prior * len(proposals) / widths.prod())))
+        mixture = [each.log_density(points) + math.log(count) for each, count in proposals.items()]
+        if anywhere:
+            mixture.append(np.full(len(points), math.log(anywhere / widths.prod())))
         log_weights = log_density - np.logaddexp.reduce(mixture)
         weights = normalised(log_weights)
         effective = 1 / (weights @ weights)
-        is_uneven = len(batches) >= _FEWEST_BATCHES and effective < enough * (
-            len(points) - len(batches[0][0])
-        )
-        if effective >= wanted or is_uneven:
+        # The first batch only finds its way.
+        is_uneven = effective < enough * (len(points) - len(batches[0][0]))
+        if effective >= wanted or (is_uneven and len(batches) >= _FEWEST_BATCHES):
             return points, log_weights, rows
         report(0.9 * effective / wanted)
         centre = weights @ points
@@ -195,12 +197,12 @@ def _ensemble(
 
     sampler = emcee.EnsembleSampler(walkers, dimensions, with_rows, moves=moves, vectorize=True)
     state = emcee.State(start, random_state=np.random.RandomState(rng.integers(2**32)).get_state())
-    most_steps = _STEPS_PER_DIMENSION * dimensions * max(1, wanted // (100 * walkers))
-    converged = False
+    # In many dimensions successive steps are nearly the same, and would only fill the memory.
+    thinning, converged = max(1, dimensions // _FEW), False
+    most_steps = _STEPS_PER_DIMENSION * dimensions // thinning * max(1, wanted // (100 * walkers))
     while not converged and sampler.iteration < most_steps:
-        state = sampler.run_mcmc(
-            state, max(_FEWEST_STEPS, sampler.iteration // 8), skip_initial_state_check=True
-        )
+        steps = max(_FEWEST_STEPS, sampler.iteration // 8)
+        state = sampler.run_mcmc(state, steps, thin_by=thinning, skip_initial_state_check=True)
         burn_in = sampler.iteration // 6
         chain = sampler.get_chain(discard=burn_in)
         ratios, sizes = np.transpose([diagnose(values) for values in chain.T])
@@ -210,6 +212,6 @@ def _ensemble(
         converged = share >= 1
         report(0.1 + 0.85 * min(share, 1))
     rows = sampler.get_blobs(discard=burn_in, thin=max(1, int(time / 4)), flat=True)
-    spent = len(points) + walkers * sampler.iteration
-    convergence = Convergence("emcee", converged, spent, effective, time, ratio)
+    spent = len(points) + walkers * sampler.iteration * thinning
+    convergence = Convergence("emcee", converged, spent, effective, time * thinning, ratio)
     return Samples(rows, np.full(len(rows), 1 / len(rows)), convergence)

@@ -9,6 +9,7 @@ from isw._base.errors import InputError
 from isw._base.types import Array
 from isw._base.workers import slices
 from isw.inference.model import Terms
+from isw.inference.parameters import kind_of
 from isw.inference.posterior import Peak, Posterior
 from isw.inference.sampling import Proposal, Samples, normalised, resampled, sample, stratified
 
@@ -86,9 +87,37 @@ class Search:
             rows = np.vstack([self._rows(terms, part, posterior.chi2(terms, part), rng) for part in parts])
             return -rows[:, -1] / 2, rows
 
+        def of_biases(points: Array) -> tuple[Array, Array]:
+            parts = [self._with_amplitudes(points[part], linear, rng) for part in slices(len(points), _BATCH)]
+            complete, log_proposal = map(np.concatenate, zip(*parts, strict=True))
+            log_density, rows = of_coefficients(complete)
+            return log_density - log_proposal, rows
+
+        space = posterior.polynomial
+        linear = np.array([kind_of(name) == "A" for name in space.names], bool)
         if posterior.late.names:
             return sample(of_cosmologies, posterior.late, late, wanted, rng)
-        return sample(of_coefficients, posterior.polynomial, self._inner, wanted, rng)
+        if linear.sum() < 2 or linear.all():
+            return sample(of_coefficients, space, self._inner, wanted, rng)
+        # Each weak bias makes a funnel with its amplitude. A few of those defeat any sampler.
+        covariance = np.linalg.inv(self._inner.information)[np.ix_(~linear, ~linear)]
+        peak = Peak(self._inner.values[~linear], self._inner.residuals, np.linalg.inv(covariance))
+        return sample(of_biases, space.part(~linear), peak, wanted, rng)
+
+    def _with_amplitudes(self, others: Array, linear: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Complete points, whose amplitudes are drawn from their Gaussian given the rest, and its log density."""
+        posterior, space = self._posterior, self._posterior.polynomial.part(linear)
+        points = np.zeros((len(others), len(linear)))
+        points[:, ~linear] = others
+        bare = posterior.residuals(self._terms, points)
+        units = np.eye(len(linear))[linear]
+        design = np.stack([bare - posterior.residuals(self._terms, points + unit) for unit in units], axis=1)
+        information = design @ design.mT + space.floor
+        pull = np.vecdot(design, bare[:, None]) + space.mean * space.precision**2
+        centre = np.clip(np.linalg.solve(information, pull[..., None])[..., 0], space.low, space.high)
+        root, normals = np.linalg.cholesky(information), rng.standard_normal(centre.shape)
+        points[:, linear] = centre + np.linalg.solve(root.mT, normals[..., None])[..., 0]
+        return points, np.log(np.einsum("kii->ki", root)).sum(1) - np.vecdot(normals, normals) / 2
 
     def _marginal(self, late: Array, rng: np.random.Generator) -> tuple[float, Array]:
         """An unbiased estimate of the integral over the polynomial parameters, and one draw of them.
