@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import isw
@@ -40,6 +41,8 @@ def test_a_refusal_gives_the_size_and_the_remedy():
     [
         lambda: isw.simulate("euclid", 2048),
         lambda: isw.campaign(nside=2048),
+        lambda: isw.detect(*np.random.default_rng(0).normal(0, 70, (2, 12 * 256**2)), lmax=512),
+        lambda: isw.inpaint(np.ones(12 * 1024**2, np.float32), None, check=False),
         lambda: isw.pixel_covariance([0, 0, 1], 32),
         lambda: isw.wild_bootstrap([1, 2, 3], [3, 1, 2], resamples=10**8),
         lambda: isw.read_catalogue("unread.csv", nside=8192),

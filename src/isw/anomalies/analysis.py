@@ -8,12 +8,12 @@ from isw._base.arguments import one_of
 from isw._base.errors import InputError
 from isw._base.streams import root_seed
 from isw._base.types import FilePath, Seed, Spectrum
-from isw.anomalies.large_angles import NamedMaps, NamedMasks, large_angle_anomalies, named_pairs, read
+from isw.anomalies.large_angles import NamedMaps, NamedMasks, large_angle_anomalies, named_pairs
 from isw.anomalies.over_posteriors import multipole_anomalies
 from isw.anomalies.results import Anomalies
 from isw.multipoles.fit import fit_posteriors
 from isw.multipoles.subtraction import SUBTRACTED, subtract_isw
-from isw.sky.inputs import MapLike
+from isw.sky.inputs import MapLike, read_if_file
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb, observe_field
 from isw.sky.templates import TemplatesLike, read_once
@@ -82,7 +82,7 @@ def multipole_analysis(
     for key in wider:
         one_of("large_angles", key, LARGE_ANGLE_KEYWORDS)
     seed, spectrum = root_seed(rng), None if cl is None else checked_cmb_spectrum(cl)
-    noise_rms, templates = read(noise_rms, "noise_rms"), read_once(templates)
+    noise_rms, templates = read_if_file(noise_rms, "noise_rms"), read_once(templates)
     masking: dict[str, Any] = {"mask_threshold": mask_threshold, "check": check, "mask_name": "mask"}
     kinetic: dict[str, Any] = {
         "remove_kinetic_quadrupole": remove_kinetic_quadrupole,
@@ -98,7 +98,7 @@ def multipole_analysis(
         )
         name = full if plain and not mask_title else masked
         if compare and cut is not None:
-            values = read(values, "cmb")
+            values = read_if_file(values, "cmb")
             if full not in skies:
                 skies[full] = observe_cmb(values, **masking, **kinetic)
         if compare and templates:

@@ -1,7 +1,6 @@
 """From masked maps to their large-angle anomalies, before and after subtracting an ISW field."""
 
 import itertools
-import os
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias, overload
@@ -26,8 +25,7 @@ from isw.anomalies.statistics import (
     low_multipole_names,
 )
 from isw.multipoles.fit import LEAST_SKY
-from isw.sky.files.maps import MapFile
-from isw.sky.inputs import MapLike, MapsLike, each_map, load
+from isw.sky.inputs import MapLike, MapsLike, each_map, read_if_file
 from isw.sky.map_power import check_length
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
@@ -134,7 +132,11 @@ def large_angle_anomalies(  # type: ignore[misc]
         raise InputError(f"choices is {type(choices).__name__}; give an isw.AnomalyChoices")
     own = as_statistics(statistics, [*LARGE_ANGLES, *low_multipole_names((2, 3)), CORRELATION_FUNCTION])
     spectrum = cmb_spectrum() if cl is None else checked_cmb_spectrum(cl)
-    pairs, templates, noise_rms = named_pairs(cmb, mask), read_once(templates), read(noise_rms, "noise_rms")
+    pairs, templates, noise_rms = (
+        named_pairs(cmb, mask),
+        read_once(templates),
+        read_if_file(noise_rms, "noise_rms"),
+    )
     skies = {
         ", ".join(filter(None, key)) or str(name): observe_cmb(
             *pair,
@@ -179,11 +181,6 @@ def large_angle_anomalies(  # type: ignore[misc]
     return results if stack else results[0]
 
 
-def read(given: Any, name: str) -> Any:
-    """A map's file as a `SkyMap`, for a map that is used more than once. Anything else is left as it is."""
-    return load(given, name).skymap if isinstance(given, str | os.PathLike | MapFile) else given
-
-
 def named_pairs(cmb: Any, mask: Any) -> dict[tuple[str, str], tuple[Any, Any]]:
     """Each map and mask to be taken together, by their two names, which only a mapping gives."""
     maps, masks = (dict(each) if isinstance(each, Mapping) else {"": each} for each in (cmb, mask))
@@ -192,9 +189,9 @@ def named_pairs(cmb: Any, mask: Any) -> dict[tuple[str, str], tuple[Any, Any]]:
     if maps.keys() == masks.keys():
         return {(str(key), ""): (maps[key], masks[key]) for key in maps}
     if len(masks) > 1:
-        maps = {key: read(each, "cmb") for key, each in maps.items()}
+        maps = {key: read_if_file(each, "cmb") for key, each in maps.items()}
     if len(maps) > 1:
-        masks = {key: read(each, "mask") for key, each in masks.items()}
+        masks = {key: read_if_file(each, "mask") for key, each in masks.items()}
     return {(str(a), str(b)): (maps[a], masks[b]) for a, b in itertools.product(maps, masks)}
 
 

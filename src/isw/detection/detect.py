@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from isw._base.errors import InputError
+from isw._base.limits import check_memory
 from isw._base.streams import root_seed
 from isw._base.types import Array, FilePath, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
@@ -11,7 +12,7 @@ from isw.detection.assembly import Assembly
 from isw.detection.methods import Methods
 from isw.detection.results import DetectionGrid
 from isw.harmonics.bands import bands_of, spanning
-from isw.sky.inputs import MapLike, MapsLike, file_name, is_list_of_maps
+from isw.sky.inputs import MapLike, MapsLike, file_name, is_list_of_maps, read_if_file
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cosmology import CosmologyLike
@@ -19,6 +20,9 @@ from isw.theory.curves import CurveLike
 from isw.theory.spectra import Spectra
 from isw.tracers.model import fit_tracers
 from isw.tracers.tracer import TracersLike, observe_tracers, theory_of, tracers_of
+
+BYTES_PER_MODE, TRACER_BYTES_PER_MODE = 2300, 700
+"""The peak memory of a masked detection, as measured at lmax = 2 nside."""
 
 
 @serial_blas()
@@ -163,10 +167,14 @@ def detect(
     }
     # A grid's maps may differ in nside, frame and beam, so each is observed alone.
     given: Any = cmb if ranges is not None and is_list_of_maps(cmb) else [cmb]
+    cmb_mask = read_if_file(cmb_mask, "cmb_mask")
     stacks = [observe_cmb(each, cmb_mask, **kinetic, **masking) for each in given]
     tracers = observe_tracers(tracers, **masking)
     coarsest = min(sky.nside for sky in [*stacks, *(tracer.sky for tracer in tracers)])
     bands = bands_of([(lmin, lmax)] if ranges is None else ranges, coarsest)
+    top = spanning(bands).lmax
+    needed = (BYTES_PER_MODE + TRACER_BYTES_PER_MODE * len(tracers)) * (top + 1) ** 2
+    check_memory(needed, f"a detection up to lmax={top}", "lower lmax, or give fewer tracers")
     frame = stacks[0].frame
     seen = fit_tracers(tracers, theory, spanning(bands), frame, threads)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from isw._base.arguments import one_of, resolved_lmax, whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_ITERATIONS, MAX_LMAX
+from isw._base.limits import MAX_ITERATIONS, MAX_LMAX, check_memory
 from isw._base.progress import Advance, task
 from isw._base.types import Array, FilePath, Mask, Modes, Spectrum
 from isw._base.workers import share_skies, worker_count
@@ -137,6 +137,8 @@ def inpaint_groups(
         "threshold": one_of("threshold", threshold, RULES),
     }
     threads = worker_count(workers)
+    needed = checked_dtype(dtype).itemsize * len(groups.maps) * 12 * nside**2 + 180 * (lmax + 1) ** 2
+    check_memory(needed, f"inpainting up to lmax={lmax}", "lower lmax, or give fewer maps at a time")
     filled = np.zeros((len(groups.maps), 12 * nside**2), checked_dtype(dtype))
     with task("Inpainting", len(filled)) as advance:
         for observed, members in groups:

@@ -11,7 +11,7 @@ import numpy as np
 
 from isw._base.arguments import one_of, whole_number
 from isw._base.errors import ConvergenceError, InputError
-from isw._base.limits import MAX_SAMPLED_VALUES
+from isw._base.limits import MAX_SAMPLED_VALUES, check_memory
 from isw._base.results import Result
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Seed, Spectrum
@@ -183,7 +183,9 @@ class Posterior(Result):
         return Chain(kept, finite, self.mode_count, length, acceptance, self.location, self.scale, seed)
 
     def _checked_count(self, name: str, count: int) -> int:
-        return whole_number(name, count, least=1, most=MAX_SAMPLED_VALUES // self.location.size)
+        count = whole_number(name, count, least=1, most=MAX_SAMPLED_VALUES // self.location.size)
+        check_memory(8 * count * self.location.size, f"{name}={count}", "use fewer")
+        return count
 
     def _bounds(self, given: Mapping[str, tuple[float, float]]) -> Array:
         names = self.names

@@ -89,6 +89,11 @@ def load_one(given: Any, name: str) -> Loaded:
     return loaded
 
 
+def read_if_file(given: Any, name: str) -> Any:
+    """A map's file as a `SkyMap`, for a map that is used more than once. Anything else is left as it is."""
+    return load(given, name).skymap if isinstance(given, str | os.PathLike | MapFile) else given
+
+
 def is_list_of_maps(given: Any) -> bool:
     """False for a list of numbers, which is one map."""
     return (

@@ -7,7 +7,7 @@ import numpy as np
 
 from isw._base.arguments import whole_number
 from isw._base.errors import InputError
-from isw._base.limits import MAX_FIELD_DRAWS, MAX_NSIDE
+from isw._base.limits import MAX_FIELD_DRAWS, MAX_NSIDE, check_memory
 from isw._base.streams import root_seed
 from isw._base.types import Array, Modes, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
@@ -109,6 +109,8 @@ def reconstruct_isw(
     coarsest = min(tracer.sky.nside for tracer in tracers)
     nside = coarsest if nside is None else whole_number("nside", nside, least=1, most=MAX_NSIDE)
     (band,), frame = bands_of([(2, lmax)], min(coarsest, nside)), frame_name(frame)
+    needed = 2000 * len(tracers) * (band.lmax + 1) ** 2
+    check_memory(needed, f"the ISW field up to lmax={band.lmax}", "lower lmax, or give fewer tracers")
     seen = fit_tracers(tracers, theory, band, frame, threads)
 
     assert seen.model is not None
