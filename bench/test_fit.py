@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Nchi must", "ignore:chi_min must
 
 
 def with_pyccl(galaxies, w0, wa):
-    """Its fastest setting that holds at low l: a fitted transfer function, linear power and few multipoles."""
+    """Its fastest setting that holds at low l: a fitted transfer function, linear power, few multipoles."""
     import pyccl
 
     cosmology = pyccl.Cosmology(

@@ -55,7 +55,7 @@ def camb_spectra(galaxies, case):
 
 
 def shift(bandpowers, case, parameters):
-    """Between the fits of CAMB's bandpowers and of the fast theory's own, in errors: the mean (and best fit)."""
+    """Between fits of CAMB's bandpowers and of the fast theory's, in errors: the mean (and best fit)."""
     own = replace(bandpowers, values=isw.Likelihood(bandpowers, kmax=None).model(case))
     asked = case | {name: PRIORS.get(name) for name in parameters}
     theirs, ours = (isw.fit(each, asked, kmax=None, rng=1) for each in (bandpowers, own))

@@ -12,6 +12,7 @@ from isw.report.plots.detection import (
     tracer_amplitudes,
     tracer_power,
 )
+from isw.report.plots.fit import best_fit, contours
 from isw.report.plots.forecast import build_up
 from isw.report.plots.large_angles import angular_correlation, lmax_scans, local_variance
 from isw.report.plots.multipoles import multipole_vectors, posteriors
@@ -20,7 +21,9 @@ from isw.report.plots.sky import inpainted_maps, isw_map, sky_map
 __all__ = [
     "angular_correlation",
     "bandpowers",
+    "best_fit",
     "build_up",
+    "contours",
     "correlation_function",
     "cross_spectrum",
     "grid_significances",

@@ -112,6 +112,23 @@ def test_the_verdict_doubts_a_bad_fit_or_a_short_chain():
     assert report_of(unsettled).verdict.startswith("The chains did not converge")
 
 
+def test_kelvin_taken_for_microkelvin_leads_the_verdict():
+    unit = np.where(BANDS.pairs[:, 1] == 1, 1e-6, 1)
+    bands = replace(BANDS, values=BANDS.values * unit, covariance=BANDS.covariance * np.outer(unit, unit))
+    assert report_of(isw.fit(bands, rng=0)).verdict.startswith(
+        "The spectra with the temperature are far too small"
+    )
+
+
+def test_several_amplitudes_are_drawn_from_their_posterior():
+    likelihood = isw.Likelihood(euclid(2))
+    result = isw.fit(likelihood, ["A_g0", "A_g1"], rng=0)
+    covariance = np.linalg.inv(likelihood.fisher(["A_g0", "A_g1"]))
+    np.testing.assert_allclose(
+        np.cov(result.chain["A_g0"], result.chain["A_g1"]), covariance, atol=0.06 * covariance.max()
+    )
+
+
 def test_the_seed_repeats_a_fit_and_getdist_reads_it(tmp_path):
     result = isw.fit(BANDS, {"A": (0, 3)})
     assert isw.fit(BANDS, {"A": (0, 3)}, rng=result.seed) == result

@@ -114,6 +114,11 @@ def test_a_bias_that_no_band_measures_is_held_or_asked_for():
     assert isw.Likelihood(unknown, bias={"g0": 1.2})(A=0.5) == pytest.approx(isw.Likelihood(cross)(A=0.5))
 
 
+def test_a_stated_prior_on_the_bias_is_the_default():
+    prior = isw.Likelihood(with_tracer(BANDS, bias_prior=0.1)).priors["bias_g0"]
+    assert (prior.mean, prior.error) == pytest.approx((1.2, 0.12))
+
+
 def test_impossible_cosmologies_have_no_likelihood():
     likelihood = isw.Likelihood(BANDS)
     assert likelihood(w0=-0.5, wa=0.6) == likelihood(Omega_m=-0.1) == -np.inf

@@ -1,9 +1,17 @@
+import math
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from isw._base.files import Kind
+from isw.cli import detect
+from isw.cli.map_options import map_option
 from isw.cli.outputs import Outputs, output_options
+from isw.cli.run_file import RunFile, read_run_file
+from isw.cli.sky_options import SkyOptions, sky_options
+
+_RUN_FILE = "isw.fit.run_file"
 
 
 def _priors(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:
@@ -29,8 +37,24 @@ def _redshifts(context: click.Context, option: click.Parameter, text: str | None
     return None if text is None else [click.FLOAT(item, option, context) for item in text.split(",")]
 
 
+def _sacc_or_run_file(context: click.Context, _: click.Parameter, path: str | None) -> str | None:
+    if path and path.lower().endswith(".toml"):
+        context.meta[_RUN_FILE], path = path, None
+    return path
+
+
+def _read_run_file(context: click.Context, option: click.Parameter, path: str | None) -> RunFile:
+    """A run file of `isw detect` serves as it is. Its --json and --report stay the detection's."""
+    both = click.Context(click.Command(None, params=[*detect.command.params, *context.command.params]))
+    run_file = read_run_file(both, option, path or context.meta.get(_RUN_FILE))
+    context.default_map = {
+        name: value for name, value in (both.default_map or {}).items() if name not in ("json", "report")
+    }
+    return run_file
+
+
 @click.command()
-@click.argument("file")
+@click.argument("file", required=False, is_eager=True, callback=_sacc_or_run_file)
 @click.option(
     "--parameter",
     "--parameters",
@@ -54,18 +78,58 @@ def _redshifts(context: click.Context, option: click.Parameter, text: str | None
 @click.option("--seed", "rng", type=int, help="Makes the run repeatable.  [default: drawn, and reported]")
 @output_options
 @click.option("--getdist", "--chain", metavar="ROOT", help="Write ROOT.txt, ROOT.paramnames and ROOT.ranges.")
+@sky_options(
+    map_option("cmb", "CMB temperature map, in place of a SACC file.", required=False), _read_run_file
+)
 def command(
-    file: str, parameters: dict[str, Any], outputs: Outputs, getdist: str | None, **options: Any
+    file: str | None,
+    sky: SkyOptions,
+    parameters: dict[str, Any],
+    outputs: Outputs,
+    getdist: str | None,
+    **options: Any,
 ) -> None:
-    """Fit the ISW amplitude, dark energy or gravity to the bandpowers in the SACC file FILE."""
+    """Fit the ISW amplitude, dark energy or gravity, with the biases marginalised.
+
+    FILE is a SACC file of bandpowers, or a run file of `isw detect` whose name ends in .toml. Maps may
+    also be given by the options of `isw detect`. Of those, a SACC file takes --lmin, --lmax, --cosmology and
+    --physics.
+    """
     from isw._base.getdist import getdist_paths
     from isw.inference.fit import fit
     from isw.inference.parameters import Prior
+    from isw.spectra.sacc_files import read_bandpowers
 
+    if bool(file) == bool(sky.cmb.maps):
+        raise click.UsageError(
+            "give either a SACC file, or maps: a run file, or --cmb with --galaxies and --nz"
+        )
+    if file and (unused := _given_for_maps(click.get_current_context())):
+        raise click.UsageError(
+            f"{unused[0]} is for maps, and a SACC file has its own; set priors with --parameter"
+        )
     chains = [(path, Kind.TEXT) for path in getdist_paths(getdist)] if getdist else []
-    outputs.check([file], others=chains)
+    outputs.check([file, *sky.paths], others=chains)
     priors = {name: Prior(**each) if isinstance(each, dict) else each for name, each in parameters.items()}
-    result = fit(file, priors or None, **options)
+    if file:
+        bands, lmin, lmax = read_bandpowers(file), sky.analysis["lmin"], sky.analysis["lmax"]
+        bands = bands.select((bands.ell >= lmin) & (bands.ell <= (math.inf if lmax is None else lmax)))
+    else:
+        bands = sky.bandpowers()
+    result = fit(
+        bands, priors or None, **options, **{name: sky.analysis[name] for name in ("cosmology", "physics")}
+    )
     outputs.deliver(result)
     if getdist:
         result.save_getdist(getdist)
+
+
+def _given_for_maps(context: click.Context) -> list[str]:
+    also_for_files = {"lmin", "lmax", "cosmology", "physics", "workers", "config", "rng", "json", "report"}
+    for_maps = {option.name for option in detect.command.params} - also_for_files
+    return [
+        option.opts[0]
+        for option in context.command.params
+        if option.name in for_maps
+        and context.get_parameter_source(option.name or "") is not ParameterSource.DEFAULT
+    ]

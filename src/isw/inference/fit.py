@@ -58,7 +58,12 @@ def fit(
 
     Examples
     --------
-    >>> isw.fit("bandpowers.fits", ["A"]).mean["A"]  # doctest: +SKIP
+    >>> import isw
+    >>> survey = isw.survey_preset("euclid")
+    >>> sky = isw.simulate(survey, 8, rng=1)
+    >>> bands = isw.bandpowers(sky.cmb, isw.Tracer(sky.galaxies, nz=survey.nz, name="g"))
+    >>> list(isw.fit(bands, ["A"], rng=1).mean)
+    ['A', 'bias_g', 'noise_g']
     """
     if isinstance(bandpowers, Likelihood) and options:
         raise InputError(f"give {', '.join(options)} to the Likelihood, and not to fit")
@@ -118,6 +123,7 @@ def fit(
         spectra=_spectra(likelihood, likelihood.model(fixed | best)),
         seed=seed,
         assumptions=_assumptions(likelihood, every, held),
+        doubts=(*likelihood.bandpowers.doubts, *_unit_doubts(mean, error)),
     )
 
 
@@ -202,6 +208,15 @@ def _spectra(likelihood: Likelihood, model: Array) -> tuple[FittedSpectrum, ...]
         )
         for names, rows in bands.spectra.items()
     )
+
+
+def _unit_doubts(mean: Mapping[str, float], error: Mapping[str, float]) -> list[str]:
+    """The CMB's own variance keeps any real error on A above 0.1."""
+    if any(kind_of(name) == "A" and abs(mean[name]) + error[name] < 0.01 for name in mean):
+        return [
+            "The spectra with the temperature are far too small for µK. Check whether they are in K or mK."
+        ]
+    return []
 
 
 def _assumptions(

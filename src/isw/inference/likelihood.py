@@ -78,7 +78,12 @@ class Likelihood:
 
     Examples
     --------
-    >>> isw.Likelihood("bandpowers.fits")({"A": 1})  # doctest: +SKIP
+    >>> import isw
+    >>> survey = isw.survey_preset("euclid")
+    >>> sky = isw.simulate(survey, 8, rng=1)
+    >>> likelihood = isw.Likelihood(isw.bandpowers(sky.cmb, isw.Tracer(sky.galaxies, nz=survey.nz)))
+    >>> likelihood({"A": 1, "w0": -1}) > likelihood({"A": 5, "w0": -1})
+    True
     """
 
     priors: dict[str, Prior]
@@ -114,9 +119,6 @@ class Likelihood:
         if not isinstance(priors, Mapping | None):
             raise InputError(f"priors is a {type(priors).__name__}; give a mapping from names to priors")
         chosen = self.resolved(priors or {})
-        self._scaled = {
-            name for name in defaults if kind_of(name) == "bias" and (priors or {}).get(name) is None
-        }
         self.priors, self.fixed = free_and_fixed(defaults | chosen)
         self.assumptions = (*self.all_bandpowers.assumptions, *notes)
 
@@ -225,7 +227,9 @@ class Likelihood:
         free = {name: prior for name, prior in (self.priors | dict(priors)).items() if name not in fixed}
         held = {name: value for name, value in self._held(fixed).items() if name not in free}
         _check_known(held)
-        scaled = self._scaled - {name for name, prior in priors.items() if prior != self.priors.get(name)}
+        scaled = [
+            name for name, prior in free.items() if kind_of(name) == "bias" and prior == prior_of(name, None)
+        ]
         return Posterior(self.bandpowers, self._model([*free, *fixed, *self.fixed]), free, held, scaled)
 
     def _use(self, used: Array) -> None:

@@ -59,6 +59,8 @@ class Fit(Result):
     spectra : tuple of FittedSpectrum
     seed : int
         As `rng`, it repeats the fit.
+    assumptions, doubts : tuple of str
+        The doubts are the checks that failed.
     """
 
     kind: ClassVar[str] = "fit"
@@ -82,6 +84,7 @@ class Fit(Result):
     spectra: tuple[FittedSpectrum, ...] = field(repr=False)
     seed: int
     assumptions: tuple[str, ...] = field(repr=False)
+    doubts: tuple[str, ...] = ()
 
     __eq__ = Result.__eq__
 

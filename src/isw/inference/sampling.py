@@ -57,6 +57,13 @@ class Samples(NamedTuple):
     convergence: Convergence
 
 
+class _Draws(NamedTuple):
+    points: Array
+    log_densities: Array
+    log_weights: Array
+    rows: Array
+
+
 def stratified(rng: np.random.Generator, count: int, dimensions: int) -> Array:
     """A Latin hypercube in (0, 1), which makes each coordinate's mean nearly exact."""
     cells = rng.permuted(np.broadcast_to(np.arange(count), (dimensions, count)), axis=1).T
@@ -105,12 +112,12 @@ def sample(density: Density, space: Space, peak: Peak, wanted: int, rng: np.rand
             advance(step := max(min(int(100 * share), 100) - shown, 0))
             shown += step
 
-        points, log_weights, rows = _weighted_draws(density, space, peak, wanted, rng, report)
-        weights = normalised(log_weights)
+        draws = _weighted_draws(density, space, peak, wanted, rng, report)
+        weights = normalised(draws.log_weights)
         if (effective := float(1 / (weights @ weights))) >= wanted:
-            samples = Samples(rows, weights, Convergence("importance", True, len(points), effective))
+            samples = Samples(draws.rows, weights, Convergence("importance", True, len(weights), effective))
         else:
-            samples = _ensemble(density, points, log_weights, wanted, rng, report)
+            samples = _ensemble(density, draws, wanted, rng, report)
         report(1)
     return samples
 
@@ -122,15 +129,15 @@ def _weighted_draws(
     wanted: int,
     rng: np.random.Generator,
     report: Callable[[float], None],
-) -> tuple[Array, Array, Array]:
-    """Points, their log weights and their rows, until there are enough or the weights prove too uneven.
+) -> _Draws:
+    """Draw until there are enough or the weights prove too uneven.
 
     Each batch is drawn from the moments of those before, and all are weighted against the mixture of all the
     proposals: the adaptive multiple importance sampling of Cornuet et al. 2012.
     """
     dimensions, widths = len(peak.values), space.high - space.low
     prior_share = _FROM_PRIOR if dimensions <= _FEW and np.isfinite(widths).all() else 0
-    # Below this share of effective samples a chain does better. One dimension is a quadrature, and needs none.
+    # Below this share of effective samples a chain does better. One dimension is a mere quadrature.
     enough = 0.1 if dimensions == 1 else max(0.6 * 0.8**dimensions, 0.04)
     centre, covariance = peak.values, np.linalg.inv(peak.information)
     proposals: dict[Proposal, int] = {}
@@ -141,7 +148,9 @@ def _weighted_draws(
         from_prior = round(prior_share * count)
         proposals[proposal], anywhere = count - from_prior, anywhere + from_prior
         near = proposal.draw(stratified(rng, count - from_prior, dimensions))[0]
-        drawn = np.vstack([near, space.low + widths * stratified(rng, from_prior, dimensions)] if from_prior else [near])
+        drawn = np.vstack(
+            [near, space.low + widths * stratified(rng, from_prior, dimensions)] if from_prior else [near]
+        )
         log_density, rows = density(drawn)
         kept = np.isfinite(log_density)
         batches.append((drawn[kept], log_density[kept], rows[kept]))
@@ -158,7 +167,7 @@ def _weighted_draws(
         # The first batch only finds its way.
         is_uneven = effective < enough * (len(points) - len(batches[0][0]))
         if effective >= wanted or (is_uneven and len(batches) >= _FEWEST_BATCHES):
-            return points, log_weights, rows
+            return _Draws(points, log_density, log_weights, rows)
         report(0.9 * effective / wanted)
         centre = weights @ points
         spread = (weights * (points - centre).T) @ (points - centre)
@@ -167,15 +176,15 @@ def _weighted_draws(
 
 def _ensemble(
     density: Density,
-    points: Array,
-    log_weights: Array,
+    draws: _Draws,
     wanted: int,
     rng: np.random.Generator,
     report: Callable[[float], None],
 ) -> Samples:
-    """emcee (Foreman-Mackey et al. 2013), from walkers that the weighted `points` already spread well."""
+    """emcee (Foreman-Mackey et al. 2013), from walkers that the weighted `draws` already spread well."""
     import emcee
 
+    points, log_weights = draws.points, draws.log_weights
     dimensions = points.shape[1]
     walkers = max(64, 4 * dimensions) if dimensions > _FEW else 32 * max(dimensions, 2)
     if len(points) < walkers:
@@ -183,7 +192,7 @@ def _ensemble(
             f"too few draws lie within the priors to start {walkers} walkers; raise samples"
         )
     # Gumbel noise draws in proportion to the weights, without repeats.
-    start = points[np.argsort(log_weights + rng.gumbel(size=len(points)))[-walkers:]]
+    start = np.argsort(log_weights + rng.gumbel(size=len(points)))[-walkers:]
     # In few dimensions the other walkers' density is a good proposal, which follows any curved shape.
     # Short steps lead a walker along a thin tail, where that density has nothing.
     moves = [
@@ -196,7 +205,8 @@ def _ensemble(
         return list(zip(*density(positions), strict=True))
 
     sampler = emcee.EnsembleSampler(walkers, dimensions, with_rows, moves=moves, vectorize=True)
-    state = emcee.State(start, random_state=np.random.RandomState(rng.integers(2**32)).get_state())
+    legacy = np.random.RandomState(rng.integers(2**32)).get_state()
+    state = emcee.State(points[start], draws.log_densities[start], draws.rows[start], legacy)
     # In many dimensions successive steps are nearly the same, and would only fill the memory.
     thinning, converged = max(1, dimensions // _FEW), False
     most_steps = _STEPS_PER_DIMENSION * dimensions // thinning * max(1, wanted // (100 * walkers))

@@ -105,7 +105,7 @@ class Search:
         return sample(of_biases, space.part(~linear), peak, wanted, rng)
 
     def _with_amplitudes(self, others: Array, linear: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Complete points, whose amplitudes are drawn from their Gaussian given the rest, and its log density."""
+        """Complete points, with amplitudes drawn from their Gaussian given the rest, and its log density."""
         posterior, space = self._posterior, self._posterior.polynomial.part(linear)
         points = np.zeros((len(others), len(linear)))
         points[:, ~linear] = others

@@ -56,7 +56,9 @@ def usable_bands(bandpowers: Bandpowers, cosmology: Cosmology, kmax: float | Non
     small = (bandpowers.ell > highest[bandpowers.pairs].min(1)) & ~is_cmb[bandpowers.pairs].any(1) & ~excess
     used = ~(excess | small | is_cmb[bandpowers.pairs].all(1))
     if not used.any():
-        raise InputError("no band is left to fit: all have excess power or lie beyond kmax")
+        raise InputError(
+            "no band is left to fit: all have excess power, or lie beyond kmax or the range of l"
+        )
     notes = [f"{excess.sum()} bands with excess power are left out."] if excess.any() else []
     return used, notes + [f"{small.sum()} bands beyond k = {limit:g} / Mpc are left out."] * bool(small.any())
 
@@ -97,6 +99,10 @@ def tracer_parameters(bandpowers: Bandpowers, bins: int) -> tuple[dict[str, floa
             fiducial[f"bias_{name}"] = stated if tracer.bias else 1.0
             fiducial |= {f"magnification_{name}": slope, f"shift_{name}": 0.0}
             defaults[f"bias_{name}"] = prior_of("bias", None) if (involved & ~with_cmb).any() else stated
+            if tracer.bias and tracer.bias_prior:
+                defaults[f"bias_{name}"] = prior_of(
+                    "bias", Prior(mean=stated, error=tracer.bias_prior * stated)
+                )
         if own.any():
             fiducial[f"noise_{name}"] = noise = tracer.noise or 0.0
             level = noise or abs(np.median(bandpowers.noise[own] / bandpowers.noise_shape[own]))

@@ -11,9 +11,10 @@ from isw.campaigns.demo import Demo
 from isw.campaigns.results import Campaign
 from isw.detection.results import Detection, DetectionGrid
 from isw.inference.forecast import Forecast
+from isw.inference.results import Fit
 from isw.multipoles.chain import Chain
 from isw.multipoles.posterior import Posterior
-from isw.report.plots import bandpowers, campaign, detection, forecast, large_angles, multipoles, sky
+from isw.report.plots import bandpowers, campaign, detection, fit, forecast, large_angles, multipoles, sky
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.spectra.results import Bandpowers
 from isw.stats.bootstrap import Bootstrap
@@ -42,6 +43,8 @@ def figures_of(result: Result) -> Iterator[Captioned]:
             yield Captioned("Modes", multipoles.fitted_modes(result), caption)
         case Campaign():
             yield from _of_campaign(result)
+        case Fit():
+            yield from _of_fit(result)
         case Forecast():
             caption = "The expected z of the exact amplitude, from all multipoles up to each ℓ."
             yield Captioned("Signal to noise", forecast.build_up(result), caption)
@@ -130,6 +133,15 @@ def _of_large_angles(result: LargeAngles) -> Iterator[Captioned]:
         f"The variance within discs of radius {result.choices.disc_degrees:g}°, over the observed pixels."
     )
     yield Captioned("Local variance", large_angles.local_variance(result), caption)
+
+
+def _of_fit(result: Fit) -> Iterator[Captioned]:
+    caption = "All other parameters are marginalised. The shades hold 68% and 95% of the posterior."
+    yield Captioned("Posterior", fit.contours(result), caption)
+    caption = "Bands are correlated, so judge the fit by its χ². Shot noise that was subtracted is not shown."
+    for temperature, title in ((True, "Best fit to the ISW effect"), (False, "Best fit to the tracers")):
+        if any(each.with_temperature == temperature for each in result.spectra):
+            yield Captioned(title, fit.best_fit(result, temperature=temperature), caption)
 
 
 def _of_campaign(result: Campaign) -> Iterator[Captioned]:
