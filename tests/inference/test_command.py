@@ -51,7 +51,7 @@ def test_the_maps_of_a_run_file_give_the_fit_of_their_sacc_file(run, tmp_path):
     )
     assert maps.mean == pytest.approx(file.mean, rel=1e-3)
     assert typed.mean["A"] == pytest.approx(maps.mean["A"])
-    assert maps.mean["A"] == pytest.approx(detection.exact.amplitude, abs=0.5 * maps.error["A"])
+    assert maps.mean["A"] == pytest.approx(detection.exact.value, abs=0.5 * maps.error["A"])
 
 
 @pytest.mark.parametrize(
