@@ -1,4 +1,5 @@
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 import ducc0
 import numpy as np
@@ -7,7 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import isw
+from isw._base import limits
 from isw.filling import wiener
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import cross_power, gaussian_modes, multiplicity, per_mode
 from isw.harmonics.transforms import analyse, synthesise
 from isw.harmonics.windows import gaussian_beam, pixel_window
@@ -41,20 +45,104 @@ def dense_solution():
     return mean, covariance[np.ix_(~MASK, ~MASK)] - mean @ across.T
 
 
-@pytest.mark.parametrize(("tolerance", "within"), [(0.1, 0.01), (1e-7, 1e-7)])
-def test_the_solver_inverts_its_own_model(tolerance, within):
-    """With no power above lmax the model is exactly a band-limited field plus white noise."""
-    nside, lmax = 8, 12
+def banded_model(nside, lmax, mask, rms, templates=()):
+    """With no power above lmax, the model is exactly a band-limited field plus templates and white noise.
+
+    It gives the spectrum, a map, the maps of the modes and templates, and their mean and covariance.
+    """
+    rng = np.random.default_rng(1)
     cl = np.r_[0, 0, 50 / np.arange(2, lmax + 1) ** 2, np.zeros(3 * nside)]
-    mask, basis = isw.galactic_mask(nside), synthesise(np.eye((lmax + 1) ** 2), nside)
-    sky = basis.T @ gaussian_modes(cl[: lmax + 1], np.random.default_rng(1))
-    precision = basis[:, mask] @ basis[:, mask].T / 0.3**2 + np.diag(
-        per_mode(np.r_[0, 0, 1 / cl[2 : lmax + 1]])
+    basis = np.vstack([synthesise(np.eye((lmax + 1) ** 2), nside), *templates])
+    sky = basis.T @ np.r_[gaussian_modes(cl[: lmax + 1], rng), np.full(len(templates), 7)]
+    sky += rms * rng.standard_normal(mask.size)
+    prior = np.r_[per_mode(np.r_[0, 0, 1 / cl[2 : lmax + 1]]), np.zeros(len(templates))]
+    weighted = basis * mask / rms**2
+    covariance = np.linalg.inv(weighted @ basis.T + np.diag(prior))
+    return cl, isw.SkyMap(sky, pixel_window=False), basis, covariance @ weighted @ sky, covariance
+
+
+@pytest.fixture(params=["dense", "levels"])
+def either_preconditioner(request, monkeypatch):
+    monkeypatch.setattr(wiener, "LEVEL_ITERATIONS", 1e-6 if request.param == "levels" else 1e6)
+    monkeypatch.setattr(wiener, "LEVELS_DENSE_LMAX", 4)
+    monkeypatch.setattr(wiener, "MOST_DENSE_LMAX", 8)
+
+
+@pytest.mark.usefixtures("either_preconditioner")
+@pytest.mark.parametrize("tolerance", [0.1, 1e-6])
+@pytest.mark.parametrize("uneven", [False, True])
+def test_the_solver_inverts_its_own_model(tolerance, uneven):
+    mask = isw.galactic_mask(8)
+    noise = np.linspace(0.1, 0.6, mask.size) if uneven else 0.2
+    cl, sky, basis, mean, covariance = banded_model(8, 14, mask, noise)
+    found = isw.wiener_filter(sky, mask, cl, lmax=14, noise_rms=noise, tolerance=tolerance)
+    scatter = np.sqrt(np.einsum("mp,mp->p", basis, covariance @ basis))
+    assert (abs(found - basis.T @ mean) < tolerance * scatter)[~mask].all()
+
+
+@pytest.mark.usefixtures("either_preconditioner")
+def test_templates_are_marginalised():
+    mask, rng = isw.galactic_mask(8), np.random.default_rng(3)
+    z = np.repeat(np.linspace(-1, 1, 96), 8)
+    templates = [5 + 1 / (0.2 + abs(z)), 0.01 * rng.standard_normal(mask.size)]
+    cl, sky, basis, mean, covariance = banded_model(8, 14, mask, 0.2, templates)
+    options = {"lmax": 14, "noise_rms": 0.2}
+    # A constant and a repeat add nothing.
+    found = isw.wiener_filter(sky, mask, cl, templates=[*templates, 0 * z + 3, templates[1]], **options)
+    wanted = np.where(mask, sky.values - basis[-2:].T @ mean[-2:], basis[:-2].T @ mean[:-2])
+    np.testing.assert_allclose(found, wanted, atol=0.02)
+
+    draws = isw.constrained_realisations(sky, mask, cl, templates=templates, count=400, rng=1, **options)
+    amplitudes = np.linalg.lstsq(basis[-2:, mask].T, (sky.values - draws)[:, mask].T)[0]
+    errors = np.sqrt(covariance.diagonal()[-2:])
+    assert (abs(amplitudes.mean(1) - mean[-2:]) < 0.2 * errors).all()
+    np.testing.assert_allclose(amplitudes.std(1), errors, rtol=0.12)
+
+
+def steep_solver(nside, mask):
+    """The range of Planck's spectrum under a beam of two pixels, squeezed into this nside's multipoles."""
+    power = seen(14, 512)[:: 512 // nside]
+    operator = MaskedOperator.of_mask(mask, 2 * nside)
+    solver = wiener.WienerSolver.of(operator, power, power[2 * nside] / 4, 0.1, 1)
+    rng = np.random.default_rng(1)
+    truth = gaussian_modes(power[: 2 * nside + 1], rng)[None]
+    return solver, truth, np.sqrt(power[2 * nside] / 4)
+
+
+@pytest.mark.parametrize("holes", [0, 0.02])
+def test_levels_keep_the_iterations_few(monkeypatch, holes):
+    mask = isw.galactic_mask(64) & (np.random.default_rng(1).random(12 * 64**2) >= holes)
+    solver, truth, scatter = steep_solver(64, mask)
+    monkeypatch.setattr(wiener, "MOST_ITERATIONS", 70)
+    error = solver.solve(solver.apply(truth)) - truth
+    assert np.sqrt(np.vdot(error, solver.apply(error))) < 0.1 * scatter
+    with pytest.raises(isw.ConvergenceError):
+        replace(solver, levels=[]).solve(solver.apply(truth))
+
+
+def test_an_observed_sky_is_transformed_once(monkeypatch):
+    truth, template = skies(2), VECTORS[:, 2] ** 8
+    sky = isw.observe(truth + 300 * template, MASK, templates=template)
+    calls = (
+        partial(isw.wiener_filter, cl="planck18"),
+        partial(isw.constrained_realisations, cl=CL, rng=1),
+        isw.inpaint,
     )
-    wanted = basis.T @ np.linalg.solve(precision, basis[:, mask] @ sky[mask] / 0.3**2)
-    samples = isw.SkyMap(sky, pixel_window=False)
-    found = isw.wiener_filter(samples, mask, cl, lmax=lmax, noise_rms=0.3, tolerance=tolerance)
-    np.testing.assert_allclose(found[~mask], wanted[~mask], atol=within * rms(sky))
+    wanted = [call(truth, MASK, templates=template) for call in calls]
+    isw.wiener_filter(sky, cl=CL), isw.inpaint(sky)
+    for method in ("__init__", "analyse"):
+        monkeypatch.setattr(Footprint, method, None)
+    for call, maps in zip(calls, wanted, strict=True):
+        np.testing.assert_allclose(call(sky), maps, atol=0.02)
+
+
+def test_a_job_that_cannot_fit_is_refused_before_the_work(monkeypatch):
+    monkeypatch.setattr(limits, "available_memory", lambda: 1e8)
+    monkeypatch.setattr(Footprint, "__init__", None)
+    with pytest.raises(isw.InputError, match=r"needs about 34\.\d GB"):
+        isw.constrained_realisations(skies(1), MASK, CL, count=2**32 // MASK.size)
+    with pytest.raises(isw.InputError, match="lower lmax"):
+        isw.inpaint(np.zeros(12 * 256**2), np.arange(12 * 256**2) > 5, lmax=767, check=False)
 
 
 def test_the_filter_is_as_good_as_the_dense_solution():
@@ -157,7 +245,7 @@ def test_failure_to_converge_is_an_error(monkeypatch):
         ({"lmax": 49}, "lmax <= 47"),
         ({"noise_rms": -1}, "noise_rms"),
         ({"cmb": skies(1, fwhm=300)}, "a beam of about .*--map-fwhm"),
-        ({"mask": np.arange(MASK.size) < 4, "check": False}, "too few"),
+        ({"mask": np.arange(MASK.size) < 4, "check": False}, "only 4 observed"),
     ],
 )
 def test_bad_input_is_refused(options, message):
@@ -175,4 +263,11 @@ def test_the_command_fills_smica(run_isw, tmp_path, data):
     modes = analyse(np.load(tmp_path / "out.npy"), 3)
     power = cross_power(modes, modes)[:, 2:] * [6, 12] / (2 * np.pi)
     assert (abs(power.mean(0) - [201, 920]) < 2 * power.std(0)).all()
+    np.save(tmp_path / "rms.npy", np.full(12 * 128**2, 2.0))
+    more = ["--method", "wiener", "--template", "galactic_latitude", "--noise-rms"]
+    outputs = []
+    for noise in (2, "rms.npy"):
+        assert not (done := run_isw(*given, *more, noise)).returncode, done.stderr
+        outputs.append(np.load(tmp_path / "out.npy"))
+    np.testing.assert_allclose(*outputs, atol=0.05)
     assert "not used by --method wiener" in run_isw(*given, "--method", "wiener", "--count", 2).stderr

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.filling.wiener import dense_inverse, signal_and_prior, white_level
+from isw.filling.wiener import DenseFilter
 from isw.harmonics.gaussian import gaussian_skies
 from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.masked.operator import MaskedOperator
@@ -49,7 +49,7 @@ class FilledSkies:
     """Maps whose spectrum is `power`, of which `signal` is the CMB's, up to the footprint's band limit.
 
     The rest is noise, which `noise` makes uneven. `errors` are what a subtraction may have left in a map.
-    `inverse` takes masked harmonics to the field in the gaps. `gain` shrinks the filled modes for `errors`.
+    `gain` shrinks the filled modes for `errors`.
     """
 
     footprint: Footprint
@@ -58,7 +58,7 @@ class FilledSkies:
     power: Spectrum
     noise: MaskedOperator | None
     errors: Modes
-    inverse: Array
+    wiener: DenseFilter
     gain: Modes
 
     @classmethod
@@ -74,17 +74,9 @@ class FilledSkies:
     ) -> "FilledSkies":
         """The filled skies end where `errors` do."""
         lmax = lmax_of(errors)
-        low = min(lmax, FILLED_LMAX)
-        inverse: Array = np.zeros((LOW_MODES, LOW_MODES))
-        if not footprint.full:
-            # A spectrum that stops at lmax would leave the filter singular.
-            white = max(white_level(power, low, footprint.nside), 0.01 * power[low])
-            _, prior = signal_and_prior(power[: low + 1], white)
-            inverse = dense_inverse(footprint.operator(low), prior, workers)
-        errors, inverse, gain = (
-            each.astype(np.float32) for each in (errors, inverse, np.ones(mode_count(lmax)))
-        )
-        skies = cls(footprint, fit, signal, power, noise, errors, inverse, gain)
+        wiener = DenseFilter.of(footprint, power, min(lmax, FILLED_LMAX), workers)
+        errors, gain = errors.astype(np.float32), np.ones(mode_count(lmax), np.float32)
+        skies = cls(footprint, fit, signal, power, noise, errors, wiener, gain)
         left = cross_power(*2 * [skies.fill(skies.masked(errors))]).mean(axis=0)
         gain[LOW_MODES:] = per_mode(power[: lmax + 1] / (power[: lmax + 1] + left + 1e-300))[LOW_MODES:]
         return skies
@@ -99,11 +91,7 @@ class FilledSkies:
 
     def fill(self, masked: Modes) -> Modes:
         """The modes of maps that keep their data, and hold the Wiener filter in their gaps."""
-        filled = masked.astype(np.float32)
-        if not self.footprint.full:
-            field = filled[:, : len(self.inverse)] @ self.inverse
-            filled[:, : field.shape[1]] += field
-            filled -= self.footprint.operator(self.lmax).apply(field, lmax_out=self.lmax)
+        filled = self.wiener.fill(masked)
         filled[:, :LOW_MODES] = 0
         return filled * self.gain
 

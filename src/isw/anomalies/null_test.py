@@ -16,11 +16,12 @@ from isw.anomalies.statistics import LARGE_ANGLES, AnomalyChoices, Statistic, Ta
 from isw.harmonics.gaussian import in_batches
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import mode_count, per_mode
-from isw.multipoles.fit import named_for_chains, noise_variance, with_noise
+from isw.multipoles.fit import named_for_chains, with_noise
 from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
 from isw.sky.checks.power import check_cmb_power
 from isw.sky.inputs import MapLike
 from isw.sky.map_power import power_in_maps
+from isw.sky.noise import noise_variance
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import values_like
 from isw.sky.resampling import resample

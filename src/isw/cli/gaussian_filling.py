@@ -1,5 +1,6 @@
 """The methods of `isw inpaint` that fill gaps from a known spectrum."""
 
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -27,7 +28,7 @@ def options_of_method(options: dict[str, Any]) -> dict[str, Any]:
 def fill_from_spectrum(
     maps: MapOption,
     output: str,
-    mask_threshold: float,
+    masking: dict[str, Any],
     *,
     method: str,
     cl: str | None,
@@ -40,10 +41,11 @@ def fill_from_spectrum(
     from isw.sky.files.maps import write_map
     from isw.sky.skymap import SkyMap
 
-    sky, spectrum = prepare_gaps(maps.map, maps.mask, cl, mask_threshold=mask_threshold)
+    sky, spectrum = prepare_gaps(maps.map, maps.mask, cl, **masking)
     random, seed = method == "constrained", root_seed(seed)
-    check = all(file.check for file in maps.maps)
-    filled = fill_gaps(sky, spectrum, count=count if random else None, rng=seed, check=check, **options)
+    with suppress(ValueError):  # Otherwise it names a file.
+        options["noise_rms"] = float(options["noise_rms"])
+    filled = fill_gaps(sky, spectrum, count=count if random else None, rng=seed, **options)
     rows = filled.reshape(-1, filled.shape[-1])
     write_map(output, SkyMap(rows if len(rows) > 1 else rows[0], frame=sky.frame, unit=sky.unit))
     for note in sky.notes:

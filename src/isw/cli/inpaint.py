@@ -4,10 +4,12 @@ import click
 
 from isw.cli.console import say
 from isw.cli.map_options import MapOption, map_option
+from isw.cli.run_file import template_option
 
 
 @click.command()
 @map_option("map", "HEALPix map to fill; repeat it for a stack.", multiple=True, mask="mask")
+@template_option
 @click.option("--output", "-o", metavar="FILE", required=True, help="The filled maps, as FITS or .npy.")
 @click.option(
     "--method",
@@ -17,7 +19,7 @@ from isw.cli.map_options import MapOption, map_option
 )
 @click.option("--count", default=1, help="Constrained realisations of each map.")
 @click.option("--seed", type=int, help="Makes them repeatable.  [default: drawn, and reported]")
-@click.option("--noise-rms", default=0.0, help="White noise in a pixel, for the methods that model the map.")
+@click.option("--noise-rms", default="0", metavar="RMS|FILE", help="White noise in each pixel of --map.")
 @click.option("--lmax", type=int, help="Band limit of the filling.  [default: 2 nside]")
 @click.option(
     "--cl", metavar="FILE", help="Table of l and TT: the model, or the thresholds' weights.  [default: l + 1]"
@@ -28,7 +30,7 @@ from isw.cli.map_options import MapOption, map_option
 @click.option("--mask-threshold", default=0.9, help="Keep the pixels where the mask is at least this.")
 @click.option("--dtype", type=click.Choice(["float32", "float64"]), default="float64", help="Precision.")
 @click.option("--workers", type=int, help="Threads.  [default: all cores]")
-def command(map: MapOption, output: str, mask_threshold: float, **options: Any) -> None:
+def command(map: MapOption, template: MapOption, output: str, mask_threshold: float, **options: Any) -> None:
     """Fill the masked and missing pixels of maps by sparse inpainting, or from a known spectrum."""
     import dataclasses
 
@@ -37,12 +39,19 @@ def command(map: MapOption, output: str, mask_threshold: float, **options: Any) 
     from isw.filling.inpaint import grouped_by_gaps, inpaint_groups
     from isw.sky.files.maps import write_map
 
-    check_outputs([(output, map_kind(output))], [*map.paths, options["cl"]])
+    check_outputs(
+        [(output, map_kind(output))], [*map.paths, *template.paths, options["cl"], options["noise_rms"]]
+    )
     options = options_of_method(options)
+    masking: dict[str, Any] = {
+        "templates": list(template.maps),
+        "mask_threshold": mask_threshold,
+        "check": True,
+    }
     if "method" in options:
-        fill_from_spectrum(map, output, mask_threshold, **options)
+        fill_from_spectrum(map, output, masking, **options)
         return
-    groups = grouped_by_gaps(map.map, map.mask, mask_threshold=mask_threshold, check=True)
+    groups = grouped_by_gaps(map.map, map.mask, **masking)
     filled = inpaint_groups(groups, **options)
     write_map(output, dataclasses.replace(groups.like, values=filled, unit=groups.unit))
     for note in groups.notes:

@@ -15,30 +15,38 @@ from isw._base.streams import root_seed, stream
 from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
 from isw._base.workers import share_skies, worker_count
 from isw.filling.inpaint import SECONDS_PER_PIXEL, checked_dtype
+from isw.filling.templates import MarginalisedTemplates, least_squares, subtract_templates
 from isw.filling.wiener import WienerSolver, white_level
-from isw.harmonics.masked.footprint import Footprint
-from isw.harmonics.modes import multiplicity, per_mode
-from isw.harmonics.transforms import analyse, pixel_area, synthesise
+from isw.harmonics.masked.footprint import LOW_MODES, Footprint
+from isw.harmonics.modes import mode_count, multiplicity, per_mode
+from isw.harmonics.transforms import pixel_area, synthesise
 from isw.sky.checks.power import check_cmb_power
 from isw.sky.inputs import MapLike, MapsLike
+from isw.sky.labels import warn_of
 from isw.sky.map_power import check_length, power_in_maps
+from isw.sky.noise import noise_variance
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb, observe_field
+from isw.sky.templates import TemplatesLike
 from isw.theory.cmb import checked_cmb_spectrum, resembles_cmb
+from isw.theory.cosmology import Cosmology
 from isw.theory.spectra import Spectra
 
 NOISE_FLOOR = 0.01
 """The filter trusts no pixel to better than this share of the map's rms: about 1 µK for the CMB."""
 MOST_CHECKED_LMAX = 1000
+BYTES_PER_MODE, BYTES_PER_PIXEL = 330, 40
+"""What the solver and one sky in its hands take at their peak."""
 
 
 def wiener_filter(
     cmb: MapsLike,
-    mask: MapLike | None,
-    cl: ArrayLike | Spectra | FilePath,
+    mask: MapLike | None = None,
+    cl: ArrayLike | Spectra | Cosmology | FilePath | None = None,
     *,
     lmax: int | None = None,
-    noise_rms: float = 0.0,
+    templates: TemplatesLike = (),
+    noise_rms: float | MapLike = 0.0,
     tolerance: float = 0.1,
     mask_threshold: float = 0.9,
     check: bool = True,
@@ -47,27 +55,44 @@ def wiener_filter(
 ) -> Array:
     """Fill the missing pixels with their mean, given the observed ones and a Gaussian sky of spectrum `cl`.
 
-    This is the mean of `constrained_realisations`, which describes the arguments. It has the least error
-    that any filling can have, and too little power inside the gaps.
+    This is the mean of `constrained_realisations`. It has the least error that any filling can have, and
+    too little power inside the gaps.
+
+    Parameters
+    ----------
+    cmb, mask, cl, lmax, templates, noise_rms, tolerance, mask_threshold, check, dtype, workers
+        As in `constrained_realisations`.
 
     Returns
     -------
     ndarray, shape (npix,) or (n, npix)
-        RING maps in the frame of `cmb`, equal to it on the observed pixels.
+        RING maps in the frame of `cmb`, equal to it on the observed pixels but for any `templates`.
+
+    Examples
+    --------
+    >>> import isw
+    >>> mock = isw.simulate("2mass", 8, rng=1)
+    >>> mean = isw.wiener_filter(mock.cmb, mock.cmb_mask, "planck18")
+    >>> bool(mean[~mock.cmb_mask].std() < mean[mock.cmb_mask].std())
+    True
     """
-    sky, spectrum = prepare_gaps(cmb, mask, cl, mask_threshold=mask_threshold, check=check)
+    sky, spectrum = prepare_gaps(
+        cmb, mask, cl, templates=templates, mask_threshold=mask_threshold, check=check
+    )
+    warn_of(sky.notes)
     options: dict[str, Any] = {"lmax": lmax, "noise_rms": noise_rms, "tolerance": tolerance, "dtype": dtype}
-    return fill_gaps(sky, spectrum, count=None, rng=None, check=check, workers=workers, **options)
+    return fill_gaps(sky, spectrum, count=None, rng=None, workers=workers, **options)
 
 
 def constrained_realisations(
     cmb: MapsLike,
-    mask: MapLike | None,
-    cl: ArrayLike | Spectra | FilePath,
+    mask: MapLike | None = None,
+    cl: ArrayLike | Spectra | Cosmology | FilePath | None = None,
     *,
     count: int = 1,
     lmax: int | None = None,
-    noise_rms: float = 0.0,
+    templates: TemplatesLike = (),
+    noise_rms: float | MapLike = 0.0,
     tolerance: float = 0.1,
     mask_threshold: float = 0.9,
     check: bool = True,
@@ -81,11 +106,11 @@ def constrained_realisations(
 
     Parameters
     ----------
-    cmb : SkyMap, path or array, or a stack or list of them
+    cmb : ObservedSky, SkyMap, path or array, or a stack or list of them
         NaN, UNSEEN and ``np.ma`` pixels are filled too. A pixel that one map lacks is filled in all.
-    mask : SkyMap, path, array or None
+    mask : SkyMap, path or array, optional
         1 where the sky is observed. It may have another nside or frame than the map.
-    cl : array_like, Spectra or path
+    cl : array_like, Spectra, Cosmology, a preset's name or path
         Raw C_l in µK² from l = 0, to at least min(2 lmax, 3 nside). The map's beam and pixel window are
         applied to it. A spectrum that is not the CMB's is taken to be in the square of the map's own unit.
     count : int
@@ -93,8 +118,11 @@ def constrained_realisations(
     lmax : int, optional
         The data constrain the gaps up to this multipole: 2 nside by default, and below 3 nside. Smaller
         scales are filled at random.
-    noise_rms : float
-        The rms of the white noise in one pixel. The gaps are given the same.
+    templates : maps, or a mapping of names to maps
+        Contaminants to remove. Their amplitudes are fitted with the sky, and each realisation draws its own.
+    noise_rms : float or map
+        The rms of the white noise in one pixel. The gaps are given the same, or where a map of it has no
+        value, that of the observed sky.
     tolerance : float
         The error that the solver may leave, as a share of the realisations' own scatter.
     mask_threshold : float
@@ -116,11 +144,22 @@ def constrained_realisations(
     ------
     ConvergenceError
         If conjugate gradients do not reach `tolerance`.
+
+    Examples
+    --------
+    >>> import isw
+    >>> mock = isw.simulate("2mass", 8, rng=1)
+    >>> draws = isw.constrained_realisations(mock.cmb, mock.cmb_mask, "planck18", count=3, rng=1)
+    >>> draws.shape, bool((draws == mock.cmb)[:, mock.cmb_mask].all())
+    ((3, 768), True)
     """
-    sky, spectrum = prepare_gaps(cmb, mask, cl, mask_threshold=mask_threshold, check=check)
+    sky, spectrum = prepare_gaps(
+        cmb, mask, cl, templates=templates, mask_threshold=mask_threshold, check=check
+    )
+    warn_of(sky.notes)
     options: dict[str, Any] = {"lmax": lmax, "noise_rms": noise_rms, "tolerance": tolerance, "dtype": dtype}
     count = whole_number("count", count, least=1)
-    return fill_gaps(sky, spectrum, count=count, rng=rng, check=check, workers=workers, **options)
+    return fill_gaps(sky, spectrum, count=count, rng=rng, workers=workers, **options)
 
 
 def prepare_gaps(
@@ -140,9 +179,8 @@ def fill_gaps(
     *,
     count: int | None,
     lmax: int | None,
-    noise_rms: float,
+    noise_rms: float | MapLike,
     tolerance: float = 0.1,
-    check: bool,
     dtype: DTypeLike,
     rng: Seed,
     workers: int | None,
@@ -150,27 +188,33 @@ def fill_gaps(
     """`count` realisations of maps that are already read, or with no count their Wiener filter."""
     nside, threads, seed, dtype = sky.nside, worker_count(workers), root_seed(rng), checked_dtype(dtype)
     lmax = resolved_lmax(min(2 * nside, MAX_LMAX) if lmax is None else lmax, nside, most=3 * nside - 1)
-    noise = real_number("noise_rms", noise_rms, least=0)
+    variance = noise_variance(noise_rms, sky)
     tolerance = real_number("tolerance", tolerance, least=1e-8, most=1)
     check_length("cl", cl, lmax, nside)
     maps, each = np.atleast_2d(sky.values), 1 if count is None else count
     whole_number("count", each, least=1, most=max(1, MAX_FILLED_PIXELS // maps.size))
-    check_memory(each * maps.size * dtype.itemsize, f"filling {each * len(maps)} maps", "lower count")
-    filled = np.repeat(maps.astype(dtype), each, axis=0)
+    work = BYTES_PER_MODE * mode_count(lmax) + BYTES_PER_PIXEL * sky.observed.size
+    work += 24 * (len(maps) * mode_count(lmax) + len(sky.templates) * sky.observed.size)
+    check_memory(
+        work + each * maps.size * dtype.itemsize,
+        f"filling {each * len(maps):,} maps at nside {nside} and lmax {lmax}",
+        "lower count or lmax, or ask for float32",
+    )
+    filled = np.repeat(maps.astype(dtype, copy=False), each, axis=0)
     shape = (*sky.values.shape[:-1], *([count] if count else []), -1)
-    if sky.observed.all():
+    if sky.observed.all() and not sky.templates:
         return filled.reshape(shape)
-
-    gaps = Gaps.of(sky, cl, lmax, noise, tolerance, check, threads)
 
     def fill(rows: slice, team: int) -> None:
         keys = [divmod(row, each) for row in range(rows.start, rows.stop)]
         simulated = gaps.simulate([stream(seed, *key) for key in keys], team) if count else None
-        models = gaps.conditioned([index for index, _ in keys], simulated, team)
+        models, amplitudes = gaps.conditioned([index for index, _ in keys], simulated, team)
+        subtract_templates(sky, amplitudes, filled[rows])
         np.copyto(filled[rows], models, where=~sky.observed)
 
-    seconds = gaps.solver.seconds + 3 * SECONDS_PER_PIXEL * sky.observed.size
     try:
+        gaps = Gaps.of(sky, cl, lmax, variance, tolerance, threads)
+        seconds = gaps.solver.seconds + 3 * SECONDS_PER_PIXEL * sky.observed.size
         with task("Realisations" if count else "Wiener filter", len(filled)) as advance:
             share_skies(fill, len(filled), seconds, lmax, threads, advance)
     except ConvergenceError as error:
@@ -180,60 +224,79 @@ def fill_gaps(
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    """`data` is A M y without the monopole and dipole, which are `fitted`. `deviation` is √C_l by mode."""
+    """`data` is A M y without its least-squares fit: the `low` modes, and the templates' `amplitudes`.
 
-    sky: ObservedSky
+    `deviation` is √C_l by mode, and `noise` the rms of every pixel or of each.
+    """
+
+    footprint: Footprint
     solver: WienerSolver
+    templates: MarginalisedTemplates | None
     data: Modes
-    fitted: Modes
+    low: Modes
+    amplitudes: Array
     deviation: Modes
-    noise: float
+    noise: Array
 
     @classmethod
     def of(
-        cls,
-        sky: ObservedSky,
-        cl: Spectrum,
-        lmax: int,
-        noise: float,
-        error: float,
-        check: bool,
-        workers: int,
+        cls, sky: ObservedSky, cl: Spectrum, lmax: int, variance: Array, error: float, workers: int
     ) -> "Gaps":
+        """`variance` is the noise's, and `error` what the solver may leave."""
         power = power_in_maps(cl, sky, sky, 4 * sky.nside)
         if not power[: lmax + 1].any():
             raise InputError(f"cl is zero up to lmax={lmax}; give the spectrum of this map")
-        area, footprint = pixel_area(sky.nside), Footprint(sky.observed, lmax, workers=workers)
-        operator, own = footprint.operator(lmax), noise**2 * area
-        data = footprint.harmonics(np.atleast_2d(sky.values), lmax, workers)
-        fitted = footprint.remove_fit(data)
-        if check:
-            names = ["the map"] if len(data) == 1 else [f"map {index + 1}" for index in range(len(data))]
-            check_cmb_power(
-                data, power[: lmax + 1] + own, footprint, sky, min(lmax, MOST_CHECKED_LMAX), names, "--map"
-            )
+        maps, area = np.atleast_2d(sky.values), pixel_area(sky.nside)
+        usual = float(variance.mean(where=sky.observed) if variance.ndim else variance)
+        footprint = sky.footprint(lmax, workers=workers)
+        data = sky.harmonics(footprint, lmax, workers)
+        names = ["the map"] if len(data) == 1 else [f"map {index + 1}" for index in range(len(data))]
+        expected = power[: lmax + 1] + usual * area
+        check_cmb_power(data, expected, footprint, sky, min(lmax, MOST_CHECKED_LMAX), names, "--map")
 
         floor = NOISE_FLOOR**2 * area * (multiplicity(len(power) - 1) @ power) / (4 * math.pi)
-        white = white_level(power, lmax, sky.nside) + max(own, floor)
-        solver = WienerSolver.of(operator, power + max(own, floor), white, error, workers)
+        unresolved = white_level(power, lmax, sky.nside)
+        white = unresolved + max(usual * area, floor)
+        if variance.ndim:
+            weights = np.where(sky.observed, 1 / (unresolved + np.maximum(variance * area, floor)), 0)
+            white = 1 / float(weights.mean(where=sky.observed))
+            footprint = sky.footprint(lmax, weights=weights * white, workers=workers)
+            data = footprint.analyse(maps, lmax, workers)
+        solver = WienerSolver.of(footprint.operator(lmax), power - unresolved + white, white, error, workers)
+        templates = MarginalisedTemplates.of(sky, footprint, solver, workers) if sky.templates else None
         # Multipoles that the beam has erased need not be drawn.
         drawn = np.flatnonzero(power > 1e-8 * floor).max(initial=2)
-        deviation = per_mode(np.sqrt(power[: drawn + 1])).astype(solver.prior.dtype)
-        return cls(sky, solver, data, fitted, deviation, noise)
+        deviation = per_mode(np.sqrt(power[: drawn + 1]).astype(solver.prior.dtype))
+        noise = np.sqrt(np.where(np.isfinite(variance), variance, usual))
+        return cls(
+            footprint,
+            solver,
+            templates,
+            data,
+            *least_squares(sky, footprint, maps, workers),
+            deviation,
+            noise,
+        )
 
     def simulate(self, generators: list[np.random.Generator], workers: int) -> Array:
         modes = np.array([rng.standard_normal(self.deviation.size, np.float32) for rng in generators])
-        skies = synthesise(modes * self.deviation, self.sky.nside, workers)
-        if self.noise:
+        skies = synthesise(modes * self.deviation, self.footprint.nside, workers)
+        if self.noise.any():
             skies += [self.noise * rng.standard_normal(skies.shape[1], np.float32) for rng in generators]
         return skies
 
-    def conditioned(self, maps: list[int], simulated: Array | None, workers: int) -> Array:
-        """The `simulated` skies, or else zero, corrected towards the data of these maps."""
-        data = self.data[maps]
+    def conditioned(self, maps: list[int], simulated: Array | None, workers: int) -> tuple[Array, Array]:
+        """The `simulated` skies, or else zero, corrected towards these maps, with template amplitudes."""
+        data, amplitudes, footprint = self.data[maps], self.amplitudes[maps], self.footprint
         if simulated is not None:
-            data -= analyse(simulated * self.sky.observed, self.solver.operator.lmax, workers)
-        modes = self.solver.solve(data, workers).astype(float)
-        modes[:, :4] += self.fitted[maps]
-        correction = synthesise(modes, self.sky.nside, workers)
-        return correction if simulated is None else simulated + correction
+            data -= footprint.harmonics(simulated * footprint.observed, footprint.lmax, workers)
+        modes = self.solver.solve(data, workers)
+        if self.templates:
+            # Least squares has left the data no overlap with the templates.
+            overlaps = 0 * amplitudes if simulated is None else -self.templates.overlaps(simulated)
+            amplitudes += self.templates.fit(overlaps, data, modes)
+        modes[:, :LOW_MODES] += self.low[maps]
+        models = synthesise(modes, footprint.nside, workers)
+        if simulated is not None:
+            models += simulated
+        return models, amplitudes

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -15,6 +15,7 @@ from isw._base.progress import Advance, task
 from isw._base.types import Array, FilePath, Mask, Modes, Spectrum
 from isw._base.workers import share_skies, worker_count
 from isw.filling.sparse import inpaint_modes, sparsity_weights
+from isw.filling.templates import least_squares, subtract_templates
 from isw.filling.threshold import RULES
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.masked.operator import product_seconds
@@ -24,8 +25,12 @@ from isw.sky.checks.geometry import check_filled, check_map
 from isw.sky.inputs import MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all
 from isw.sky.labels import warn_of
 from isw.sky.masks import kept_pixels
+from isw.sky.observed import ObservedSky
+from isw.sky.observing import observe_field
 from isw.sky.skymap import SkyMap
+from isw.sky.templates import TemplatesLike, named_templates
 from isw.theory.cmb import checked_cmb_spectrum, spectrum_array
+from isw.theory.cosmology import Cosmology
 from isw.theory.spectra import Spectra
 
 SECONDS_PER_PIXEL = 2e-8
@@ -49,6 +54,8 @@ class MapGroups:
     """None unless all the maps state the same."""
     stack: bool
     notes: list[str]
+    sky: ObservedSky | None = None
+    """Where all the maps are one observed sky, whose templates, footprint and harmonics then serve."""
 
     def __iter__(self) -> Iterator[tuple[Mask, list[int]]]:
         for members in self.groups:
@@ -61,10 +68,11 @@ class MapGroups:
 
 def inpaint(
     maps: MapsLike,
-    mask: MapLike | None,
+    mask: MapLike | None = None,
     *,
     lmax: int | None = None,
-    cl: ArrayLike | Spectra | FilePath | None = None,
+    cl: ArrayLike | Spectra | Cosmology | FilePath | None = None,
+    templates: TemplatesLike = (),
     iterations: int = 50,
     threshold: str = "soft",
     flat_weights: bool = False,
@@ -77,15 +85,17 @@ def inpaint(
 
     Parameters
     ----------
-    maps : SkyMap, path or array, or a stack or list of them
+    maps : ObservedSky, SkyMap, path or array, or a stack or list of them
         Any field, in any unit. NaN, UNSEEN and ``np.ma`` pixels are filled too, each map's own.
-    mask : SkyMap, path, array or None
+    mask : SkyMap, path or array, optional
         1 where the sky is observed. It may have another nside or frame than the maps.
     lmax : int, optional
         The band limit of the filling: 2 nside by default, and at most 3 nside - 1.
-    cl : array_like, Spectra or path, optional
+    cl : array_like, Spectra, Cosmology, a preset's name or path, optional
         The field's C_l from l = 0, in any unit. Multipole l is thresholded in proportion to C_l^-1/2, or
         without `cl` to l + 1, which suits the CMB.
+    templates : maps, or a mapping of names to maps
+        Contaminants to remove by least squares. With them, a pixel that one map lacks is filled in all.
     iterations : int
         The threshold falls over this many steps, from the largest coefficient to the median.
     threshold : {"soft", "hard"}
@@ -104,14 +114,22 @@ def inpaint(
     Returns
     -------
     ndarray, shape (npix,) or (n, npix)
-        RING maps in the frame and unit of `maps`, equal to them on the observed pixels.
+        RING maps in the frame and unit of `maps`, equal to them on the observed pixels but for `templates`.
 
     Notes
     -----
     An inpainted map has too little power inside the mask, so full-sky error formulas do not hold for it.
     `isw.detect` calibrates its tests on null skies that are inpainted in the same way.
+
+    Examples
+    --------
+    >>> import isw
+    >>> mock = isw.simulate("2mass", 8, rng=1)
+    >>> filled = isw.inpaint(mock.cmb, mock.cmb_mask)
+    >>> bool((filled == mock.cmb)[mock.cmb_mask].all())
+    True
     """
-    groups = grouped_by_gaps(maps, mask, mask_threshold=mask_threshold, check=check)
+    groups = grouped_by_gaps(maps, mask, templates=templates, mask_threshold=mask_threshold, check=check)
     warn_of(groups.notes)
     options: dict[str, Any] = {"iterations": iterations, "threshold": threshold, "flat_weights": flat_weights}
     return inpaint_groups(groups, lmax=lmax, cl=cl, dtype=dtype, workers=workers, **options)
@@ -143,13 +161,14 @@ def inpaint_groups(
     with task("Inpainting", len(filled)) as advance:
         for observed, members in groups:
             maps, outputs = ([stack[index] for index in members] for stack in (groups.maps, filled))
-            _fill(maps, observed, outputs, lmax, recipe, threads, advance)
+            _fill(maps, observed, groups.sky, outputs, lmax, recipe, threads, advance)
     return filled if groups.stack else filled[0]
 
 
 def _fill(
     maps: Sequence[Array],
     observed: Mask,
+    whole: ObservedSky | None,
     outputs: Sequence[Array],
     lmax: int,
     recipe: dict[str, Any],
@@ -157,13 +176,18 @@ def _fill(
     advance: Advance,
 ) -> None:
     """Fill `outputs`, which start as zeros and are the only memory of the size of a map."""
-    if observed.all():
+    if observed.all() and not (whole and whole.templates):
         for sky, output in zip(maps, outputs, strict=True):
             output[:] = sky
         advance(len(maps))
         return
     dtype, layout = outputs[0].dtype, Layout(lmax, lmax)
-    footprint = Footprint(observed, lmax, workers=workers)
+    if whole:
+        footprint = whole.footprint(lmax, workers=workers)
+        harmonics = whole.harmonics(footprint, lmax, workers)
+        low, amplitudes = least_squares(whole, footprint, np.atleast_2d(whole.values), workers)
+    else:
+        footprint = Footprint(observed, lmax, workers=workers)
     operator = footprint.operator(lmax)
     product = product_seconds(operator.plan(dtype, workers))
 
@@ -171,16 +195,18 @@ def _fill(
         for sky, output in zip(maps[skies], outputs[skies], strict=True):
             np.copyto(output, sky, where=observed)
 
-    def masked_modes(skies: slice, threads: int) -> Modes:
-        """In double precision, so that a large monopole or dipole leaves no trace."""
+    def masked_modes(skies: slice, threads: int) -> tuple[Modes, Modes]:
+        """Less their monopole and dipole, and those. Double precision lets large ones leave no trace."""
+        if whole:
+            return harmonics[skies], low[skies]
         keep_observed(skies)
         alm = np.zeros((skies.stop - skies.start, layout.size), complex)
         add_maps_to_alm(outputs[skies], alm, layout, threads)
-        return modes_from_alm(alm, lmax)
+        data = modes_from_alm(alm, lmax)
+        return data, footprint.remove_fit(data)
 
     def fill(skies: slice, threads: int) -> None:
-        data = masked_modes(skies, threads)
-        fitted = footprint.remove_fit(data)
+        data, fitted = masked_modes(skies, threads)
         # A power of two changes no digit, and brings any unit within the range of float32's squares.
         unit = np.ldexp(1.0, np.frexp(np.abs(data).max(-1, keepdims=True))[1])
         data = (data / unit).astype(dtype, copy=False)
@@ -188,6 +214,8 @@ def _fill(
         sparse[:, :4] += fitted
         alm_to_maps(alm_from_modes(sparse), outputs[skies], layout, threads)
         keep_observed(skies)
+        if whole:
+            subtract_templates(whole, amplitudes[skies], outputs[skies])
 
     seconds = recipe["iterations"] * product + SECONDS_PER_PIXEL * observed.size
     share_skies(fill, len(maps), seconds, lmax, workers, advance)
@@ -217,7 +245,28 @@ def checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     raise InputError(f"dtype={dtype!r} is not supported; use np.float32 or np.float64")
 
 
-def grouped_by_gaps(maps: MapsLike, mask: MapLike | None, *, mask_threshold: float, check: bool) -> MapGroups:
+def grouped_by_gaps(
+    maps: MapsLike, mask: MapLike | None, *, templates: TemplatesLike, mask_threshold: float, check: bool
+) -> MapGroups:
+    listed = cast("list[Any]", maps) if is_list_of_maps(maps) else []
+    with_own = any(isinstance(each, ObservedSky) and each.templates for each in listed)
+    if isinstance(maps, ObservedSky) or with_own or named_templates(templates):
+        sky = observe_field(
+            maps, mask, templates=templates, mask_threshold=mask_threshold, check=check, name="maps"
+        )
+        values = list(np.atleast_2d(sky.values))
+        first_map = SkyMap(
+            values[0],
+            frame=sky.frame,
+            unit=sky.unit,
+            fwhm_arcmin=sky.fwhm_arcmin,
+            beam=sky.beam,
+            pixel_window=sky.pixel_window,
+        )
+        everyone = [list(range(len(values)))]
+        return MapGroups(
+            values, sky.observed, everyone, first_map, sky.unit, sky.values.ndim == 2, [*sky.notes], sky
+        )
     loaded = load_all(maps, "maps")
     like = loaded[0].skymap
     kept, _, notes = kept_pixels(mask, "mask", like, mask_threshold, check=check)

@@ -12,12 +12,20 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
+from isw.filling.multilevel import Bump, Level, bumps_for, levels_of
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.masked.operator import MaskedOperator, product_seconds
-from isw.harmonics.modes import mode_count, multiplicity, per_mode
+from isw.harmonics.modes import lmax_of, mode_count, multiplicity, per_mode, with_lmax
 from isw.harmonics.solvers import conjugate_gradients
 
 MOST_ITERATIONS = 10_000
 MOST_DENSE_LMAX = 56
+LEVELS_DENSE_LMAX = 16
+LEVEL_ITERATIONS, LEVEL_PRODUCTS, LEVEL_SECONDS = 2.0, 2.5, 2e-4
+"""With levels: the iterations for each e-fold of the error, and one's cost in products of G plus seconds."""
+LEAST_SIGNAL = 1e-3
+MARGIN = 8
+"""The solver's error is estimated, not bounded, so it aims this far below what was asked."""
 SINGLE_ROUNDING = 3e-6
 """What float32 adds to the residual over a whole solution, relative to the data."""
 USUAL_SKIES = 20
@@ -37,7 +45,7 @@ def white_level(power: Spectrum, lmax: int, nside: int) -> float:
 
 def signal_and_prior(power: Spectrum, white: float) -> tuple[Spectrum, Modes]:
     """D / N for each multipole and N / D for each mode, from D + N. Both are zero for l <= 1."""
-    signal = np.r_[0, 0, np.maximum(power[2:] / white - 1, 1e-3)]
+    signal = np.r_[0, 0, np.maximum(power[2:] / white - 1, LEAST_SIGNAL)]
     return signal, per_mode(np.r_[0, 0, 1 / signal[2:]])
 
 
@@ -50,16 +58,45 @@ def dense_inverse(operator: MaskedOperator, prior: Modes, workers: int) -> Array
 
 
 @dataclass(frozen=True, eq=False)
+class DenseFilter:
+    """The filter as a matrix in float32, for thousands of skies at a low band limit."""
+
+    footprint: Footprint
+    inverse: Array | None
+
+    @classmethod
+    def of(cls, footprint: Footprint, power: Spectrum, lmax: int, workers: int) -> "DenseFilter":
+        """For maps whose spectrum is `power`. The data constrain the gaps up to `lmax`."""
+        if footprint.full:
+            return cls(footprint, None)
+        # A spectrum that stops at lmax would leave the filter singular.
+        white = max(white_level(power, lmax, footprint.nside), 0.01 * power[lmax])
+        _, prior = signal_and_prior(power[: lmax + 1], white)
+        return cls(footprint, dense_inverse(footprint.operator(lmax), prior, workers).astype(np.float32))
+
+    def fill(self, masked: Modes) -> Modes:
+        """From masked harmonics, the modes of maps that keep their data and hold the filter in their gaps."""
+        filled, lmax = masked.astype(np.float32), lmax_of(masked)
+        if self.inverse is not None:
+            field = filled[:, : len(self.inverse)] @ self.inverse
+            filled[:, : field.shape[1]] += field
+            filled -= self.footprint.operator(lmax).apply(field, lmax_out=lmax)
+        return filled
+
+
+@dataclass(frozen=True, eq=False)
 class WienerSolver:
     """Conjugate gradients, preconditioned by the exact inverse at low multipoles and the diagonal above.
 
-    `tolerance` is on the residual. `seconds` is roughly what one sky takes.
+    Where the spectrum's range leaves that slow, `levels` of bumps inside the gaps are added to it.
+    `tolerance` is on the relative error. `seconds` is roughly what one sky takes.
     """
 
     operator: MaskedOperator
     prior: Modes
     dense: Array
     diagonal: Modes
+    levels: list[Level]
     tolerance: float
     seconds: float
 
@@ -72,50 +109,70 @@ class WienerSolver:
         error: float,
         workers: int,
     ) -> "WienerSolver":
-        """`power` is D + N. The solution is to be right to `error` times its own uncertainty."""
+        """`power` is D + N. Any linear function of the solution is right to `error` times its scatter."""
         signal, prior = signal_and_prior(power[: operator.lmax + 1], white)
-        total = signal @ multiplicity(operator.lmax)
+        # Multipoles that the beam has erased need not be solved for.
+        lmax = int(np.flatnonzero(signal > LEAST_SIGNAL).max(initial=2))
+        operator, signal, prior = operator.truncated(lmax), signal[: lmax + 1], with_lmax(prior, lmax)
+        total = signal @ multiplicity(lmax)
         # float32 is twice as fast, and serves unless its rounding would rival the error or swamp N / D.
         rounding = SINGLE_ROUNDING * math.sqrt(signal.max() * total / len(prior))
         dtype = np.float32 if rounding < error / 3 and SINGLE_ROUNDING * signal.max() < 1 else np.float64
-        sky_fraction = operator.mask_modes[0] / math.sqrt(4 * math.pi)
+        # In the norm of G + N / D, the solution has a size of about √total and each mode a scatter of 1.
+        tolerance = min(0.01, error / math.sqrt(total) / MARGIN)
 
-        # Inside a gap only the prior is left of the diagonal, so its modes set the condition number.
-        condition = 1 + np.maximum.accumulate(np.r_[signal[1:], 0][::-1])[::-1]
-        tolerance = np.minimum(0.01, error / np.sqrt(condition * total))
-        iterations = 0.4 * np.sqrt(condition) * np.log(2 / tolerance)
-        sizes = np.arange(1.0, operator.lmax + 2) ** 2
-        seconds = iterations * (product_seconds(operator.plan(dtype, workers)) + 1.5e-10 * sizes**2 + 3e-5)
-        cost = USUAL_SKIES * seconds + 7e-11 * sizes**3
-        low = 2 + int(np.argmin(cost[2 : MOST_DENSE_LMAX + 1]))
-
+        product = product_seconds(operator.plan(dtype, workers))
+        low, bumps, seconds = _quickest_preconditioner(signal, tolerance, product)
         dense = dense_inverse(operator.truncated(low), prior, workers)
-        prior, dense, diagonal = (each.astype(dtype) for each in (prior, dense, 1 / (prior + sky_fraction)))
-        return cls(operator, prior, dense, diagonal, float(tolerance[low]), float(seconds[low]))
+        levels = levels_of(bumps, operator.mask_modes, dtype, workers)
+        diagonal = 1 / (prior + (1 if levels else operator.mask_modes[0] / math.sqrt(4 * math.pi)))
+        prior, dense, diagonal = (each.astype(dtype) for each in (prior, dense, diagonal))
+        return cls(operator, prior, dense, diagonal, levels, tolerance, seconds)
 
     def solve(self, data: Modes, workers: int = 1) -> Modes:
         """The filtered modes of a stack of masked harmonics."""
-
-        def apply(modes: Modes) -> Modes:
-            image = self.operator.apply(modes, workers=workers)
-            image += self.prior * modes
-            return image
-
+        data = with_lmax(data, self.operator.lmax)
         # A power of two changes no digit, and brings any unit within the range of float32's squares.
         exponent = np.frexp(np.abs(data).max(-1, keepdims=True))[1]
         solution = conjugate_gradients(
-            apply,
+            lambda modes: self.apply(modes, workers),
             np.ldexp(data, -exponent).astype(self.prior.dtype, copy=False),
-            self.precondition,
+            lambda residual: self.precondition(residual, workers),
             tolerance=self.tolerance,
             most_iterations=MOST_ITERATIONS,
             # BLAS would start threads of its own for sums this long.
             inner=lambda first, second: np.einsum("sm,sm->s", first, second),
+            on_error=True,
         )
-        return np.ldexp(solution, exponent)
+        return np.ldexp(solution.astype(float, copy=False), exponent)
 
-    def precondition(self, residual: Modes) -> Modes:
+    def apply(self, modes: Modes, workers: int = 1) -> Modes:
+        """G + N / D."""
+        image = self.operator.apply(modes, workers=workers)
+        image += self.prior * modes
+        return image
+
+    def precondition(self, residual: Modes, workers: int = 1) -> Modes:
         corrected, low = residual * self.diagonal, len(self.dense)
         # Row by row, unlike a matrix product, sums each sky in one order whatever the size of the stack.
         corrected[:, :low] = np.vecdot(self.dense[:, None], residual[:, :low]).T
+        for level in self.levels:
+            level.add_correction(residual, corrected, workers)
         return corrected
+
+
+def _quickest_preconditioner(
+    signal: Spectrum, tolerance: float, product: float
+) -> tuple[int, list[Bump], float]:
+    """The dense block's band limit, any bumps, and the seconds for a sky. G takes `product` seconds."""
+    # Inside a gap only the prior is left of the diagonal, so its modes set the condition number.
+    condition = 1 + np.maximum.accumulate(np.r_[signal[1:], 0][::-1])[::-1]
+    digits = math.log(2 / tolerance)
+    sizes = np.arange(1.0, len(signal) + 1) ** 2
+    seconds = 0.5 * np.sqrt(condition) * digits * (product + 1.5e-10 * sizes**2 + 3e-5)
+    cost = seconds + 7e-11 * sizes**3 / USUAL_SKIES
+    low = 2 + int(np.argmin(cost[2 : MOST_DENSE_LMAX + 1]))
+    with_levels = LEVEL_ITERATIONS * digits * (LEVEL_PRODUCTS * product + LEVEL_SECONDS)
+    if with_levels < cost[low] and (bumps := bumps_for(np.r_[0, 0, 1 / signal[2:]], LEVELS_DENSE_LMAX)):
+        return LEVELS_DENSE_LMAX, bumps, with_levels
+    return low, [], float(seconds[low])

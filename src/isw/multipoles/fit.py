@@ -5,7 +5,6 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any, overload
 
 import numpy as np
@@ -17,19 +16,19 @@ from isw._base.types import Array, FilePath, Spectrum
 from isw._base.workers import worker_count
 from isw.harmonics.covariance import check_matrix_size
 from isw.harmonics.modes import mode_count, per_mode
-from isw.harmonics.transforms import nside_of, pixel_area, rotate
+from isw.harmonics.transforms import pixel_area, rotate
 from isw.harmonics.windows import pixel_window
 from isw.multipoles.coarse import WORKING_FACTOR, Coarsening, working_sums
 from isw.multipoles.likelihood import Background, fit_multipoles, fit_whole_sky, mode_positions
 from isw.multipoles.posterior import Posterior, misfit_sign
 from isw.sky.checks.power import check_cmb_power
 from isw.sky.frames import frame_rotation
-from isw.sky.inputs import MapLike, MapsLike, load_one
+from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.map_power import power_in_maps
+from isw.sky.noise import noise_variance
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import Template, TemplatesLike
-from isw.sky.units import MICROKELVIN
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum, continued
 
 LEAST_SKY = 0.1
@@ -197,21 +196,6 @@ def fit_posteriors(
     if sky.check:
         _check_power(sky, sums, posteriors)
     return posteriors
-
-
-def noise_variance(noise_rms: Any, sky: ObservedSky) -> Array:
-    """Of each pixel, in µK², or one number for them all."""
-    if isinstance(noise_rms, Real):
-        return np.array(real_number("noise_rms", noise_rms, least=0, most=1e9) ** 2)
-    rms, label, *_ = load_one(noise_rms, "noise_rms")
-    if nside_of(rms.values) != sky.nside or (rms.frame != sky.frame and "frame" not in rms.assumed):
-        raise InputError(
-            f"{label} is {rms.frame} at nside {rms.nside}; give the rms of each pixel of cmb, "
-            f"which is {sky.frame} at nside {sky.nside}"
-        )
-    if not (rms.values[sky.observed] >= 0).all():
-        raise InputError(f"{label} is negative or missing on observed pixels; give each pixel's rms in µK")
-    return np.square(rms.values * MICROKELVIN.get(rms.unit or "µK", 1))
 
 
 def with_noise(power: Spectrum, variance: Array, sky: ObservedSky) -> Spectrum:

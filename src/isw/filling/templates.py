@@ -1,0 +1,83 @@
+"""Templates under a filling: what least squares takes from a map, and what the spectrum makes of that."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from isw._base.types import Array, Modes
+from isw.filling.wiener import WienerSolver
+from isw.harmonics.masked.footprint import LOW_MODES, Footprint
+from isw.harmonics.modes import lmax_of, with_lmax
+from isw.harmonics.transforms import pixel_area
+from isw.sky.observed import SkyView
+
+
+def least_squares(view: SkyView, footprint: Footprint, maps: Array, workers: int) -> tuple[Modes, Array]:
+    """What `footprint` removes from each map: its modes with l <= 1, and the templates' amplitudes."""
+    fitted = footprint.remove_fit(footprint.harmonics(maps, 1, workers), maps)
+    low, amplitudes = fitted[:, :LOW_MODES], fitted[:, LOW_MODES:]
+    low[:, 0] -= np.vecdot(amplitudes, _means(view)) * math.sqrt(4 * math.pi)
+    return low, amplitudes
+
+
+def subtract_templates(view: SkyView, amplitudes: Array, maps: Sequence[Array] | Array) -> None:
+    """In place, on the observed pixels."""
+    for template, column in zip(view.template_maps, amplitudes.T, strict=True):
+        for sky, amplitude in zip(maps, column, strict=True):
+            sky -= amplitude * template
+
+
+def _means(view: SkyView) -> Array:
+    """A footprint fits each template less this."""
+    return np.array([each.mean(where=view.observed, dtype=float) for each in view.template_maps])
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalisedTemplates:
+    """Amplitudes with a flat prior, fitted together with the field.
+
+    Least squares would take the sky's chance likeness to a template for the template. Here each is filtered
+    as a map is, and its amplitude comes from the part that the field cannot mimic. `unsolved` is the
+    solver's residual, with which its error enters the amplitudes only at second order.
+    """
+
+    weighted: Array
+    filtered: Modes
+    unsolved: Modes
+    covariance: Array
+    means: Array
+
+    @classmethod
+    def of(
+        cls, view: SkyView, footprint: Footprint, solver: WienerSolver, workers: int
+    ) -> "MarginalisedTemplates":
+        means = _means(view)
+        maps = np.where(view.observed, np.array(view.template_maps, float) - means[:, None], 0)
+        harmonics = footprint.harmonics(maps, solver.operator.lmax, workers)
+        filtered = solver.solve(harmonics, workers)
+        unsolved = solver.apply(filtered, workers) - harmonics
+        weighted = maps * footprint.weights * pixel_area(view.nside)
+        gram = weighted @ maps.T
+        information = gram + (unsolved - harmonics) @ filtered.T
+        # A template that is constant or repeated, or is a dipole, adds nothing.
+        size = np.sqrt(np.diag(gram) + 1e-12 * means**2 + 1e-300)
+        values, vectors = np.linalg.eigh(information / np.outer(size, size))
+        kept = values > 10 * solver.tolerance**2 + 1e-12
+        axes = vectors[:, kept] / size[:, None]
+        return cls(weighted, filtered, unsolved, axes / values[kept] @ axes.T, means)
+
+    def overlaps(self, maps: Array) -> Array:
+        return np.einsum("sp,tp->st", maps, self.weighted)
+
+    def fit(self, overlaps: Array, data: Modes, modes: Modes) -> Array:
+        """The amplitudes in maps of these `overlaps` and masked harmonics. It mends their filtered `modes`."""
+        data = with_lmax(data, lmax_of(modes))
+        # einsum, unlike BLAS, sums each sky in the same order whatever the size of the stack.
+        overlaps = overlaps - np.einsum("sm,tm->st", data, self.filtered)
+        overlaps += np.einsum("sm,tm->st", modes, self.unsolved)
+        amplitudes = np.einsum("st,tu->su", overlaps, self.covariance)
+        modes -= np.einsum("st,tm->sm", amplitudes, self.filtered)
+        modes[:, 0] -= np.vecdot(amplitudes, self.means) * math.sqrt(4 * math.pi)
+        return amplitudes
