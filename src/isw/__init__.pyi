@@ -46,6 +46,8 @@ from .multipoles.posterior import Posterior as Posterior
 from .multipoles.power import LowPower as LowPower
 from .multipoles.power import low_power as low_power
 from .multipoles.subtraction import subtract_isw as subtract_isw
+from .report.export import write_figures as write_figures
+from .report.export import write_tables as write_tables
 from .report.loading import load_result as load_result
 from .report.page import write_report as write_report
 from .report.terminal import show as show

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 HEAD_BYTES = 1 << 18
 """Enough for the headers that open a FITS file."""
+LATEX_OPENING = "% Written by isw, which may replace this file unless this line is removed."
 
 
 class Kind(StrEnum):
@@ -32,6 +33,8 @@ class Kind(StrEnum):
     ARRAY = "a NumPy array"
     TABLE = "an ECSV table"
     JOURNAL = "a campaign's journal"
+    LATEX = "a LaTeX table"
+    PDF = "a PDF file"
     TEXT = "text"
     OTHER = "other data"
 
@@ -44,6 +47,8 @@ _OPENINGS = {
     b"<!DOCTYPE html": Kind.PAGE,
     b"\x93NUMPY": Kind.ARRAY,
     b"# %ECSV": Kind.TABLE,
+    LATEX_OPENING.encode(): Kind.LATEX,
+    b"%PDF": Kind.PDF,
 }
 _FITS_KEYWORDS = {b"SACCTYPE=": Kind.SACC, b"PIXTYPE =": Kind.MAP, b"ORDERING=": Kind.MAP}
 _SUFFIXES = {
@@ -92,6 +97,15 @@ def check_outputs(outputs: Iterable[Output], inputs: Iterable[FilePath | None] =
             if target.exists() and any(source.exists() and source.samefile(target) for source in sources):
                 raise InputError(f"the output {path} is also an input; choose another path")
             _check_kind(target, kind, path)
+
+
+def check_folder(path: FilePath) -> None:
+    """Refuse, before the work starts, a folder for outputs that can neither be written in nor made."""
+    folder = as_path(path)
+    if not os.path.lexists(folder):
+        check_outputs([(folder, Kind.OTHER)])
+    elif not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise InputError(f"cannot write in {path}: it is not a folder, or is read-only")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import math
 import types
 import typing
 from collections.abc import Iterable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from isw._base.errors import InputError
 from isw._base.files import atomic_output, existing_file
 from isw._base.types import FilePath
 from isw._base.version import VERSION
+
+if TYPE_CHECKING:
+    import astropy.table
 
 FORMAT_VERSION = 1
 UNSAVED = {"saved": False}
@@ -47,6 +50,14 @@ class Result:
     def load(cls, path: FilePath) -> Self:
         """Read what `save` or the command's ``--json`` wrote."""
         return read_result(path, [cls])
+
+    def tables(self, *, details: bool = False) -> "dict[str, astropy.table.Table]":
+        """The tables that `isw.show` prints, by name. Numbers are unrounded, and errors have columns."""
+        return importlib.import_module("isw.report.export").astropy_tables(self, details)
+
+    def latex(self, *, details: bool = False) -> dict[str, str]:
+        """The same tables as LaTeX, rounded as they are printed, with their notes as captions."""
+        return importlib.import_module("isw.report.export").latex_tables(self, details)
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and plain(self) == plain(other)

@@ -1,4 +1,4 @@
-"""What every analysis does with its result: print it, and write --json and --report."""
+"""What every analysis does with its result: print it, and write its files."""
 
 import functools
 import shlex
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from isw._base.files import Kind, Output, check_outputs, map_kind
+from isw._base.files import Kind, Output, as_path, check_folder, check_outputs, map_kind
+from isw.cli.map_options import with_options
 
 if TYPE_CHECKING:
     from isw._base.results import Result
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 class Outputs:
     json: str | None
     report: str | None
+    tables: str | None
+    figures: str | None
+    details: bool
+    inputs: list["FilePath | None"] = field(default_factory=list)
     failures: list[BaseException] = field(default_factory=list)
     """What went wrong in `deliver`. The first is raised once the command has written all that it can."""
 
@@ -32,10 +37,15 @@ class Outputs:
     ) -> None:
         """Call before the work starts. `maps` and `others` are the command's further outputs."""
         own: list[Output] = [(self.json, Kind.JSON), (self.report, Kind.PAGE)]
-        check_outputs([*own, *((path, map_kind(path)) for path in maps), *others], inputs)
+        self.inputs.extend(inputs)
+        for folder in {as_path(each).absolute() for each in (self.tables, self.figures) if each is not None}:
+            check_folder(folder)
+            own += [] if folder.exists() else [(folder, Kind.OTHER)]
+        check_outputs([*own, *((path, map_kind(path)) for path in maps), *others], self.inputs)
 
     def deliver(self, result: "Result") -> None:
         """A closed pipe or one file that fails must not cost a long run its other files."""
+        from isw.report.export import write_figures, write_tables
         from isw.report.page import write_report
         from isw.report.terminal import show
 
@@ -43,7 +53,13 @@ class Outputs:
             with self.carrying_on():
                 result.save(self.json)
         with self.carrying_on():
-            show(result)
+            show(result, details=self.details)
+        if self.tables:
+            with self.carrying_on():
+                write_tables(result, self.tables, details=self.details, keep=self.inputs)
+        if self.figures:
+            with self.carrying_on():
+                write_figures(result, self.figures)
         if self.report:
             with self.carrying_on():
                 write_report(result, self.report, command=reproducing_command(getattr(result, "seed", None)))
@@ -56,19 +72,26 @@ class Outputs:
             self.failures.append(error)
 
 
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "report": {"metavar": "FILE.html", "help": "Write a self-contained page with plots."},
+    "json": {"metavar": "FILE", "help": "Write the result as JSON."},
+    "tables": {"metavar": "FOLDER", "help": "Write each table as ECSV and as LaTeX."},
+    "figures": {"metavar": "FOLDER", "help": "Write each figure as PDF."},
+    "details": {"is_flag": True, "help": "Add the rows that compare with the papers, and every assumption."},
+}
+
+
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --json and --report, and pass them to `command` as ``outputs``."""
+    """Add --report, --json and the rest, and pass them to `command` as ``outputs``."""
 
     @functools.wraps(command)
-    def with_outputs(json: str | None, report: str | None, **options: Any) -> None:
-        outputs = Outputs(json, report)
+    def with_outputs(**options: Any) -> None:
+        outputs = Outputs(**{name: options.pop(name) for name in _OPTIONS})
         command(outputs=outputs, **options)
         if outputs.failures:
             raise outputs.failures[0]
 
-    as_json = click.option("--json", metavar="FILE", help="Write the result as JSON.")
-    as_page = click.option("--report", metavar="FILE.html", help="Write a self-contained page with plots.")
-    return as_json(as_page(with_outputs))
+    return with_options(with_outputs, [click.option(f"--{name}", **each) for name, each in _OPTIONS.items()])
 
 
 def reproducing_command(seed: int | None) -> str:

@@ -9,7 +9,7 @@ from scipy.special import bdtr, bdtrc
 from isw.campaigns.journal import METHOD
 from isw.campaigns.results import CASES, Campaign, mean_and_spread
 from isw.campaigns.study import CLASSICAL_TESTS
-from isw.report.content import Report, Table
+from isw.report.content import Cell, Detail, Report, Table, number
 from isw.report.estimators import TITLES
 
 LEVEL = 0.05
@@ -18,10 +18,10 @@ IMPLAUSIBLE = 0.001
 TEST_NAMES = {
     "correlation": "Correlation",
     "amplitude": "Amplitude",
-    "model": "Model comparison",
+    "model": Detail("Model comparison"),
     "exact": "Exact amplitude",
-    "correlation_bootstrap": "Correlation, bootstrap",
-    "amplitude_bootstrap": "Amplitude, bootstrap",
+    "correlation_bootstrap": Detail("Correlation, bootstrap"),
+    "amplitude_bootstrap": Detail("Amplitude, bootstrap"),
 } | {
     f"{estimator}_{test}": f"{title} {symbol}"
     for estimator, title in TITLES.items()
@@ -36,7 +36,7 @@ def describe(result: Campaign) -> Report:
     settings = result.settings
     tables = [
         _summary(result, "z", "Significance z", "A calibrated test gives 0 ± 1 with no ISW effect."),
-        _summary(result, "sigma", "On the scale of Dupé et al. (2011), Eq 25", "Noise scores 0.80 ± 0.60."),
+        _summary(result, "sigma", Detail("On the paper's σ scale (Eq 25)"), "Noise scores 0.80 ± 0.60."),
         _amplitudes(result),
         _rates(result),
     ]
@@ -68,22 +68,29 @@ def _summary(result: Campaign, quantity: str, title: str, *notes: str) -> Table:
 def _rates(result: Campaign) -> Table:
     rows = [
         (
-            TEST_NAMES[test],
-            *(f"{result.detection_rate(test, masked=each, level=LEVEL).value:.1%}" for each in (False, True)),
+            # A row that the verdict names is always shown.
+            str(TEST_NAMES[test]) if _miscalibrated(result, test) else TEST_NAMES[test],
+            *(
+                number(result.detection_rate(test, masked=each, level=LEVEL).value, ".1%")
+                for each in (False, True)
+            ),
             *(_false_positives(result, test, each) for each in (False, True)),
-            f"{result.roc(test).area:.3f}",
+            number(result.roc(test).area, ".3f"),
         )
         for test in result.tests
     ]
     error = (LEVEL * (1 - LEVEL) / result.skies) ** 0.5
     note = f"With no ISW effect these are false positives, and should be {LEVEL:.0%} ± {error:.1%}."
-    return Table(f"Skies with p ≤ {LEVEL}", ("Test", *CASE_NAMES, "ROC area, masked"), rows, [note])
+    return Table(
+        f"Skies with p ≤ {LEVEL}", ("Test", *CASE_NAMES, "ROC area, masked"), rows, [note], name="rates"
+    )
 
 
 def _cells(moments: Callable[..., tuple[float, float]]) -> list[str]:
+    pairs = (moments(isw=isw, masked=masked) for isw, masked in CASES)
     return [
-        "{:z.2f} ± {:.2f}".format(*moments(isw=isw, masked=masked)).removesuffix(" ± nan")
-        for isw, masked in CASES
+        Cell(f"{mean:z.2f} ± {spread:.2f}".removesuffix(" ± nan"), mean, spread=spread)
+        for mean, spread in pairs
     ]
 
 
@@ -99,7 +106,7 @@ def _amplitudes(result: Campaign) -> Table:
 
 def _false_positives(result: Campaign, test: str, masked: bool) -> str:
     rate = result.false_positive_rate(test, masked=masked, level=LEVEL).value
-    return f"{'! ' * _is_off(rate, result.skies)}{rate:.1%}"
+    return Cell(f"{'! ' * _is_off(rate, result.skies)}{rate:.1%}", rate)
 
 
 def _is_off(rate: float, skies: int) -> bool:
@@ -107,16 +114,14 @@ def _is_off(rate: float, skies: int) -> bool:
     return bool(min(bdtr(count, skies, LEVEL), bdtrc(count - 1, skies, LEVEL)) < IMPLAUSIBLE)
 
 
+def _miscalibrated(result: Campaign, test: str) -> bool:
+    rates = (result.false_positive_rate(test, masked=masked, level=LEVEL).value for masked in (False, True))
+    return any(_is_off(rate, result.skies) for rate in rates)
+
+
 def _verdict(result: Campaign) -> str:
     exact, power = result.summary("exact", isw=True), result.detection_rate("exact", level=LEVEL).value
-    off = [
-        TEST_NAMES[test]
-        for test in result.tests
-        if any(
-            _is_off(result.false_positive_rate(test, masked=masked, level=LEVEL).value, result.skies)
-            for masked in (False, True)
-        )
-    ]
+    off = [TEST_NAMES[test] for test in result.tests if _miscalibrated(result, test)]
     calibration = (
         f"The false-positive rates marked ! are too far from {LEVEL:.0%} to be chance: {'; '.join(off)}."
         if off
@@ -139,7 +144,7 @@ def _failures(result: Campaign) -> Table:
 
 def _assumptions(result: Campaign) -> list[str]:
     settings = result.settings
-    shares = ", ".join(f"{share:.1%}" for share in settings["galaxies_sky_fraction"])
+    shares = ", ".join(number(share, ".1%") for share in settings["galaxies_sky_fraction"])
     calibrated = (
         f"On the masked sky the correlation, amplitude and model tests share {settings['simulations']:,} "
         f"null skies, inpainted as the maps are ({settings['threshold']} threshold)."

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from isw.campaigns.demo import Demo
 from isw.report import detection
-from isw.report.content import Report, Table
-from isw.report.detection import quoted, with_error
+from isw.report.content import Report, Table, number, with_error
+from isw.report.detection import quoted
 
 
 def describe(result: Demo) -> Report:
@@ -13,17 +13,21 @@ def describe(result: Demo) -> Report:
     (tracer,) = found.tracers
     assert found.amplitude and found.exact and control.exact and tracer.bias and tracer.bias_error
     rows = [
-        ["Amplitude λ, inpainted", "1", quoted(found.amplitude)],
-        ["Amplitude λ, exact", "1", quoted(found.exact)],
-        ["Exact λ with the ISW signal taken out", "0", with_error(control.exact.value, control.exact.error)],
-        ["Galaxy bias", f"{result.true_bias:g}", with_error(tracer.bias, tracer.bias_error)],
-        ["Shot noise (sr)", f"{result.true_shot_noise:.2e}", f"{found.shot_noise:.2e}"],
+        ["Amplitude λ, inpainted", number(1), quoted(found.amplitude)],
+        ["Amplitude λ, exact", number(1), quoted(found.exact)],
+        [
+            "Exact λ with the ISW signal taken out",
+            number(0),
+            with_error(control.exact.value, control.exact.error),
+        ],
+        ["Galaxy bias", number(result.true_bias, "g"), with_error(tracer.bias, tracer.bias_error)],
+        ["Shot noise (sr)", number(result.true_shot_noise, ".2e"), number(found.shot_noise, ".2e")],
     ]
     note = (
         f"The ISW map's correlation with the true field is {result.map_correlation:.2f} on observed pixels."
     )
     report = detection.describe(found)
-    truth = Table("The truth beside the result", ["", "Truth", "Found"], rows, [note])
+    truth = Table("The truth beside the result", ["", "Truth", "Found"], rows, [note], name="truth")
     return replace(
         report, title=f"A simulated Euclid-like sky. {report.title}", tables=[*report.tables, truth]
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from isw.detection.assumptions import CONSTANT_BIAS, NO_MAGNIFICATION
 from isw.detection.results import Detection, Outcome, TracerSummary
-from isw.report.content import Report, Table
+from isw.report.content import Cell, Detail, Report, Table, number, span, with_error
 from isw.report.estimators import estimator_fits, estimator_tests
 
 DETECTION_Z, EVIDENCE_Z, HINT_Z = 5, 3, 2
@@ -18,26 +18,33 @@ MOST_NAMED = 3
 
 def describe(result: Detection) -> Report:
     settings = result.settings
-    tables = [_tests(result), _tracers(result), _excess(result), _templates(result), _null_tests(result)]
+    tables = [_tests(result), *_tracers(result), _excess(result), _templates(result), _null_tests(result)]
     return Report(
         f"ISW detection, multipoles {settings['lmin']} to {settings['lmax']}",
         " ".join([*failed_checks(result), _verdict(result), *caveats(result)]),
-        [table for table in tables if table.rows],
+        tables,
         [*result.assumptions, f"The seed is {result.seed}."],
+        _to_quote(result),
     )
 
 
-def probability(pvalue: float) -> str:
-    return "< 1e-300" if pvalue < 1e-300 else f"{pvalue:.1e}" if pvalue < 1e-3 else f"{pvalue:.3f}"
+def _to_quote(result: Detection) -> str:
+    outcome = headline(result)
+    what = f"the exact amplitude λ = {quoted(outcome)}" if result.exact else f"ρ = {quoted(outcome)} µK"
+    caution = ", once the failed checks are understood" if result.doubts or failed_checks(result) else ""
+    significance = f"z = {outcome.z:z.2f} and a one-sided p of {probability(outcome.pvalue)}"
+    return f"To quote{caution}: {what}, with {significance}."
 
 
-def with_error(value: float, error: float) -> str:
-    """The error to two figures, and the value to the same place."""
-    places = max(0, 1 - int(np.floor(np.log10(error))))
-    return f"{value:.{places}f} ± {error:.{places}f}"
+def probability(pvalue: float | None) -> Cell:
+    if pvalue is None:
+        return Cell("")
+    return Cell(
+        "< 1e-300" if pvalue < 1e-300 else f"{pvalue:.1e}" if pvalue < 1e-3 else f"{pvalue:.3f}", pvalue
+    )
 
 
-def quoted(outcome: Outcome) -> str:
+def quoted(outcome: Outcome) -> Cell:
     """With the total error, where there is one."""
     return with_error(outcome.value, outcome.total_error or outcome.error)
 
@@ -50,10 +57,10 @@ def headline(result: Detection) -> Outcome:
 
 def named_tests(result: Detection) -> list[tuple[str, Outcome]]:
     tests = [
+        ("Exact cut-sky amplitude λ", result.exact),
         ("1 Correlation ρ (µK)", result.correlation),
         ("2 Amplitude λ", result.amplitude),
-        ("3 Model comparison K6", result.model),
-        ("Exact cut-sky amplitude λ", result.exact),
+        (Detail("3 Model comparison K6"), result.model),
         *estimator_tests(result),
     ]
     return [(name, outcome) for name, outcome in tests if outcome is not None]
@@ -61,74 +68,100 @@ def named_tests(result: Detection) -> list[tuple[str, Outcome]]:
 
 def _tests(result: Detection) -> Table:
     tests, whole_sky = named_tests(result), result.settings["sky_fraction"] == 1
+    bootstrap = any(outcome.bootstrap_pvalue is not None for _, outcome in tests)
     # The bootstrap flips the signs of modes, which a mask ties together. Its p-values are then too small.
     asked = result.settings["bootstrap"] != {"method": "restricted", "resamples": 9999}
-    bootstrap = (whole_sky or asked) and any(outcome.bootstrap_pvalue is not None for _, outcome in tests)
+    of_bootstrap = str if whole_sky or asked else Detail
     rows = [
         [
             name,
-            quoted(outcome),
-            probability(outcome.pvalue) + ("*" if outcome.extrapolated else " "),
-            f"{outcome.z:.2f}",
-            *["" if outcome.bootstrap_pvalue is None else probability(outcome.bootstrap_pvalue)] * bootstrap,
-            f"{outcome.paper_sigma:.2f}",
+            quoted(test),
+            Cell(
+                probability(test.pvalue) + " *"[test.extrapolated],
+                test.pvalue,
+                extrapolated=test.extrapolated,
+            ),
+            number(test.z, "z.2f"),
+            *[probability(test.bootstrap_pvalue)] * bootstrap,
+            number(test.paper_sigma, ".2f"),
         ]
-        for name, outcome in tests
+        for name, test in tests
     ]
-    notes = [
-        "p is one-sided and z = Φ⁻¹(1 − p). On the paper's σ scale (Eq 25) pure noise scores 0.80 ± 0.60."
-    ]
+    notes = ["p is one-sided and z = Φ⁻¹(1 − p)."]
+    if any(outcome.extrapolated for _, outcome in tests):
+        notes.append("* Beyond what the null skies resolve: a tail from their mean and spread.")
+    notes.append(Detail("On the paper's σ scale (Eq 25) pure noise scores 0.80 ± 0.60."))
     if bootstrap and not whole_sky:
-        notes.append("On a cut sky the bootstrap's p-values are too small. Do not quote them.")
+        notes.append(of_bootstrap("On a cut sky the bootstrap's p-values are too small. Do not quote them."))
     if (exact := result.exact) and exact.total_error:
         notes.append(
             "The errors of λ include the bias, the shot noise and the signal's own variance. With no ISW "
             f"effect the exact λ would scatter by {exact.error:.2g}, which sets its z."
         )
-    if any(outcome.extrapolated for _, outcome in tests):
-        notes.append("* Beyond what the null skies resolve: a tail from their mean and spread.")
     if fit := result.goodness_of_fit:
-        notes += [
+        shared = (
             "Tests 2 and 3 share one p-value, so they are not two confirmations. The log likelihood ratio of "
             f"λ = 1 to λ = 0 is {result.log_likelihood_ratio:.2f}. "
-            f"λ is corrected for a response of {result.response:.3f}.",
+            f"λ is corrected for a response of {result.response:.3f}."
+        )
+        goodness = (
             f"Goodness of fit: K5 = {fit.value:.0f} over {fit.modes} modes, where the model expects "
             f"{fit.expected:.0f} ± {fit.error:.0f} (p = {probability(fit.pvalue)}). "
-            "It tests the model, not the null.",
-        ]
+            "It tests the model, not the null."
+        )
+        notes += [Detail(shared), goodness if fit.pvalue < MISFIT_P else Detail(goodness)]
     notes += [
         f"{title}: χ² (K2) = {fit.value:.1f} over {fit.modes} bins, where the model expects "
         f"{with_error(fit.expected, fit.error)} (p = {probability(fit.pvalue)})."
         for title, fit in estimator_fits(result)
     ]
-    return Table("", ["Test", "Value", "p ", "z", *["Bootstrap p"] * bootstrap, "Paper's σ"], rows, notes)
+    header = ["Test", "Value", "p ", "z", *[of_bootstrap("Bootstrap p")] * bootstrap, Detail("Paper's σ")]
+    return Table("", header, rows, notes)
 
 
-def _tracers(result: Detection) -> Table:
-    covariance, alone = (
-        result.tracer_covariance,
-        [(each, each.exact) for each in result.tracers if each.exact],
-    )
+def _tracers(result: Detection) -> list[Table]:
+    covariance = result.tracer_covariance
     if covariance is None:
-        return Table("", [], [])
-    errors = np.sqrt(np.diag(covariance))
+        return []
+    alone = [(each, each.exact) for each in result.tracers if each.exact]
     rows = [
         [
-            f"{index + 1} {tracer.name}",
+            tracer.name,
             quoted(exact),
-            f"{exact.z:.2f}",
-            "" if tracer.bias is None else f"{tracer.bias:.3f}",
-            *(f"{value:.2f}" for value in covariance[index] / errors / errors[index]),
+            number(exact.z, "z.2f"),
+            with_error(tracer.bias, tracer.bias_error)
+            if tracer.bias and tracer.bias_error
+            else number(tracer.bias, ".3f"),
+            number(tracer.sky_fraction, ".1%"),
         ]
-        for index, (tracer, exact) in enumerate(alone)
+        for tracer, exact in alone
     ]
-    header = ["Tracer", "Exact λ", "z", "Bias", *(f"r{index + 1}" for index in range(len(rows)))]
-    return Table("Each tracer alone", header, rows, ["r is the correlation between the amplitudes' errors."])
+    errors = np.sqrt(np.diag(covariance))
+    correlations = [
+        [f"{index} {tracer.name}", *(number(value, "z.2f") for value in row)]
+        for index, ((tracer, _), row) in enumerate(
+            zip(alone, covariance / errors / errors[:, None], strict=True), 1
+        )
+    ]
+    note = "Their errors are correlated, so do not average these amplitudes."
+    return [
+        Table("Each tracer alone", ["Tracer", "Exact λ", "z", "Bias", "Sky"], rows, [note], name="tracers"),
+        Table(
+            Detail("Correlation between the amplitudes' errors"),
+            ["Tracer", *(f"r{index + 1}" for index in range(len(rows)))],
+            correlations,
+            name="tracer_correlations",
+        ),
+    ]
 
 
 def _excess(result: Detection) -> Table:
     rows = [
-        [tracer.name, f"{first} to {last}", f"{least:.3g}" + f" to {most:.3g}" * (least != most)]
+        [
+            tracer.name,
+            span(first, last),
+            Cell(f"{least:.3g}" + f" to {most:.3g}" * (least != most), least=least, most=most),
+        ]
         for tracer in result.tracers
         for first, last, least, most in _stretches(tracer)
     ]
@@ -149,7 +182,12 @@ def _stretches(tracer: TracerSummary) -> list[tuple[int, int, float, float]]:
 
 def _templates(result: Detection) -> Table:
     rows = [
-        [shift.name, f"{shift.amplitude_without:.2f}", f"{shift.z_without:.2f}", f"{shift.shift:+.2f}"]
+        [
+            shift.name,
+            number(shift.amplitude_without, "z.2f"),
+            number(shift.z_without, "z.2f"),
+            number(shift.shift, "+z.2f"),
+        ]
         for shift in result.template_shifts
     ]
     header = ["Template", "Exact λ if left in", "z if left in", "Projecting it moves λ by"]
@@ -158,7 +196,7 @@ def _templates(result: Detection) -> Table:
 
 def _null_tests(result: Detection) -> Table:
     rows = [
-        [test.name, with_error(test.value, test.error), f"{test.z:.2f}", probability(test.pvalue)]
+        [test.name, with_error(test.value, test.error), number(test.z, "z.2f"), probability(test.pvalue)]
         for test in result.null_tests
     ]
     return Table("Null tests", ["Should be zero", "Exact λ", "z", "Two-sided p"], rows)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable
 
 from isw.detection.results import Detection, DetectionGrid, Outcome
-from isw.report.content import Report, Table
-from isw.report.detection import caveats, failed_checks, headline, named_tests, quoted, with_error
+from isw.report.content import Cell, Detail, Report, Table, number, span, with_error
+from isw.report.detection import caveats, failed_checks, headline, named_tests, quoted
 
 Cells = Callable[[Detection], Iterable[tuple[str, str]]]
 """A detection's name and cell for each row of a table."""
@@ -13,14 +13,13 @@ Cells = Callable[[Detection], Iterable[tuple[str, str]]]
 def describe(result: DetectionGrid) -> Report:
     every = [each for row in result.detections for each in row]
     first, scores = result.detections[0], [headline(each).z for each in every]
-    notes = [
-        "Each cell is z, with the paper's σ (Eq 25) in brackets. Tests 2 and 3 share one p-value. "
-        "* marks a tail beyond what the null skies resolve."
-    ]
+    tail = "* marks a tail beyond what the null skies resolve."
+    scale = "Pure noise scores 0.80 ± 0.60. Tests 2 and 3 share one p-value."
     tables = [
-        _table(result, "", "Test", _scores, notes),
+        _table(result, "", "Test", _scores, [f"Each cell is z. {tail}"]),
         _table(result, "Exact amplitude λ", "Tracer", _amplitudes, ["z is in brackets."]),
         _table(result, "Null tests", "Should be zero", _null_tests, ["z is in brackets."]),
+        _table(result, Detail("On the paper's σ scale"), "Test", _paper_scores, [scale]),
     ]
     failed = [
         f"For {name} at l = {_range(each)}: {said}"
@@ -37,7 +36,7 @@ def describe(result: DetectionGrid) -> Report:
     return Report(
         "ISW detection by map and range of multipoles",
         " ".join([*failed, verdict, *caveats(max(every, key=lambda each: each.signal_to_noise_lost))]),
-        [table for table in tables if table.rows],
+        tables,
         [*said, f"The seed is {first[0].seed}."],
     )
 
@@ -46,30 +45,37 @@ def _table(result: DetectionGrid, title: str, heading: str, cells: Cells, notes:
     rows = []
     for row in result.detections:
         columns = [dict(cells(each)) for each in row]
-        for index, name in enumerate(dict.fromkeys(name for column in columns for name in column)):
-            rows.append(["" if index else _range(row[0]), name, *(each.get(name, "") for each in columns)])
+        for name in dict.fromkeys(name for column in columns for name in column):
+            rows.append([_range(row[0]), name, *(each.get(name, "") for each in columns)])
     return Table(title, ["Multipoles", heading, *result.maps], rows, notes)
 
 
-def _range(detection: Detection) -> str:
-    return "{lmin} to {lmax}".format(**detection.settings)
+def _range(detection: Detection) -> Cell:
+    return span(detection.settings["lmin"], detection.settings["lmax"])
 
 
 def _scores(detection: Detection) -> Iterable[tuple[str, str]]:
     for name, test in named_tests(detection):
-        yield (
-            name.replace(" (µK)", ""),
-            f"{test.z:.2f}{'*' if test.extrapolated else ' '} ({test.paper_sigma:.2f})",
-        )
+        if not isinstance(name, Detail):
+            cell = Cell(f"{test.z:z.2f}{' *'[test.extrapolated]}", test.z, extrapolated=test.extrapolated)
+            yield name.replace(" (µK)", ""), cell
+
+
+def _paper_scores(detection: Detection) -> Iterable[tuple[str, str]]:
+    return [
+        (name.replace(" (µK)", ""), number(test.paper_sigma, ".2f")) for name, test in named_tests(detection)
+    ]
+
+
+def _with_z(measured: Cell, z: float) -> Cell:
+    return measured.reworded(f"{measured} ({z:z.2f})", z=z)
 
 
 def _amplitudes(detection: Detection) -> Iterable[tuple[str, str]]:
-    alone = [(f"{number} {each.name}", each.exact) for number, each in enumerate(detection.tracers, 1)]
+    alone = [(f"{index} {each.name}", each.exact) for index, each in enumerate(detection.tracers, 1)]
     outcomes: list[tuple[str, Outcome | None]] = [("All", detection.exact), *alone]
-    return [(name, f"{quoted(exact)} ({exact.z:.2f})") for name, exact in outcomes if exact]
+    return [(name, _with_z(quoted(exact), exact.z)) for name, exact in outcomes if exact]
 
 
 def _null_tests(detection: Detection) -> Iterable[tuple[str, str]]:
-    return [
-        (test.name, f"{with_error(test.value, test.error)} ({test.z:.2f})") for test in detection.null_tests
-    ]
+    return [(test.name, _with_z(with_error(test.value, test.error), test.z)) for test in detection.null_tests]

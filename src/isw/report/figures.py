@@ -1,8 +1,12 @@
 """Which plots each kind of result shows on its page, and how to read them."""
 
+import threading
+import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
+import matplotlib.style
 from matplotlib.figure import Figure
 
 from isw._base.results import Result
@@ -19,11 +23,22 @@ from isw.spectra.power_spectrum import PowerSpectrum
 from isw.spectra.results import Bandpowers
 from isw.stats.bootstrap import Bootstrap
 
+_DRAWING = threading.Lock()
+"""Matplotlib's settings belong to the whole process, so two threads would restore each other's."""
+
 
 class Captioned(NamedTuple):
     title: str
     figure: Figure
     caption: str
+
+
+@contextmanager
+def drawing(*styles: Any) -> Iterator[None]:
+    """Make and save figures in these matplotlib styles."""
+    with _DRAWING, matplotlib.style.context(list(styles)), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # The tables have the name in full.
+        yield
 
 
 def figures_of(result: Result) -> Iterator[Captioned]:

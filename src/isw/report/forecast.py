@@ -3,12 +3,12 @@
 import numpy as np
 
 from isw.inference.forecast import Forecast
-from isw.report.content import Report, Table
+from isw.report.content import Cell, Report, Table, number
 
 _MILESTONES = (2, 3, 5, 10, 20, 30, 50, 100, 200, 500, 1000, 2000)
 _ABOUT_ERRORS = (
-    "Errors are Gaussian, for a known n(z). The first two use every spectrum, with the biases and shot noises "
-    "marginalised. The last uses the cross spectra with the temperature, with all else known."
+    "Errors are Gaussian, for a known n(z). The first two use every spectrum, with the biases and shot "
+    "noises marginalised. The last uses the cross spectra with the temperature, with all else known."
 )
 
 
@@ -44,7 +44,7 @@ def _tracers(result: Forecast) -> Table:
     entries = [(tracer.name, tracer.sky_fraction, tracer.signal_to_noise) for tracer in result.tracers]
     if len(entries) > 1:
         entries.append(("Together", result.sky_fraction, result.signal_to_noise))
-    rows = [(name, f"{area:.1%}", f"{ratio:.2f}") for name, area, ratio in entries]
+    rows = [(name, number(area, ".1%"), number(ratio, ".2f")) for name, area, ratio in entries]
     return Table("", ("Tracer", "Sky", "S/N"), rows)
 
 
@@ -52,9 +52,9 @@ def _parameters(result: Forecast) -> list[Table]:
     rows = [
         (
             name,
-            f"{each.fiducial:.3g}",
+            number(each.fiducial, ".3g"),
             *(
-                "no limit" if error is None else f"{error:.2g}"
+                Cell("no limit") if error is None else number(error, ".2g")
                 for error in (each.alone, each.together, each.isw_only)
             ),
         )
@@ -67,7 +67,7 @@ def _parameters(result: Forecast) -> list[Table]:
 def _build_up(result: Forecast) -> Table:
     shown = np.isin(result.ell, [*_MILESTONES, result.ell[-1]])
     rows = [
-        (str(ell), f"{ratio:.2f}", f"{(ratio / (result.signal_to_noise or 1)) ** 2:.0%}")
+        (number(ell), number(ratio, ".2f"), number((ratio / (result.signal_to_noise or 1)) ** 2, ".0%"))
         for ell, ratio in zip(result.ell[shown], result.cumulative[shown], strict=True)
     ]
-    return Table("Build-up with multipole", ("Up to ℓ", "S/N", "Share of (S/N)²"), rows)
+    return Table("Build-up with multipole", ("Up to ℓ", "S/N", "Share of (S/N)²"), rows, name="build_up")

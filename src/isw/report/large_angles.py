@@ -7,7 +7,7 @@ import numpy as np
 from isw.anomalies.comparison import Comparison, distribution
 from isw.anomalies.results import LargeAngles, LargeAngleTreatment
 from isw.anomalies.statistics import LARGE_ANGLES
-from isw.report.content import Report, Table
+from isw.report.content import Cell, Report, Table, number
 from isw.report.treatments import assumptions, cells, direction, doubts, percent, shared, side_by_side, spread
 from isw.sky.frames import unit_vectors
 
@@ -19,7 +19,7 @@ def describe(result: LargeAngles) -> Report:
     return Report(
         title=f"Large-angle anomalies: {result.simulations:,} null skies, seed {result.seed}",
         verdict=" ".join([*doubts(result), verdict(result)]),
-        tables=[table for table in [*_tests(result), _where(result), _whole_sky(result)] if table.rows],
+        tables=[*_tests(result), _where(result), _whole_sky(result)],
         assumptions=assumptions(result),
     )
 
@@ -52,7 +52,9 @@ def _tests(result: LargeAngles) -> list[Table]:
         f"p is the share of the null skies that are as extreme as the value beside it. {null}",
         _legend(result),
     ]
-    tests = Table("Large angles", ["Statistic", *header], [*rows(*columns), ["Any of these", *joint]], notes)
+    names = [f"{name} {title}".strip() for name in result.treatments for title in ("", *titles)]
+    body = [*rows(*columns), ["Any of these", *joint]]
+    tests = Table("Large angles", ["Statistic", *header], body, notes, columns=["Statistic", *names])
     return (
         [tests]
         if wide
@@ -65,7 +67,7 @@ def _value(treatment: LargeAngleTreatment, name: str) -> str:
 
 
 def _number(value: float) -> str:
-    return f"{value:.0f}" if 100 <= abs(value) < 1e7 else f"{value:#.3g}"
+    return number(value, ".0f" if 100 <= abs(value) < 1e7 else "#.3g")
 
 
 def _uncertain(item: Comparison | None) -> bool:
@@ -74,7 +76,7 @@ def _uncertain(item: Comparison | None) -> bool:
 
 
 def _null(treatment: LargeAngleTreatment, name: str) -> str:
-    return spread(distribution(np.sort(treatment.null[name]))) if treatment.null else "not kept"
+    return spread(distribution(np.sort(treatment.null[name]))) if treatment.null else Cell("not kept")
 
 
 def _legend(result: LargeAngles) -> str:
@@ -94,11 +96,19 @@ def _where(result: LargeAngles) -> Table:
     for name, label in (("modulation", "Axis of the modulation"), ("cold_spot", "Centre of the cold spot")):
         places = [each.directions.get(name) for each in treatments]
         rows.append([label, *cells(places, lambda place: direction(unit_vectors(*place)))])
-    rows.append(["Scale of the cold spot", *cells([each.spot_arcmin for each in treatments], "{:g}′".format)])
+    rows.append(
+        [
+            "Scale of the cold spot",
+            *cells([each.spot_arcmin for each in treatments], lambda scale: Cell(f"{scale:g}′", scale)),
+        ]
+    )
     for name, label in (("parity", "R"), ("modulation", "the modulation")):
         curves = [each.curves.get(name) for each in treatments]
         rows.append(
-            [f"Rarest lmax of {label}", *cells(curves, lambda each: f"{each.points[each.pvalues.argmin()]}")]
+            [
+                f"Rarest lmax of {label}",
+                *cells(curves, lambda each: number(each.points[each.pvalues.argmin()])),
+            ]
         )
     rows.append(["Sky observed", *(percent(each.sky_fraction) for each in treatments)])
     note = "Directions are Galactic (l, b). The axes point towards the greater power."
@@ -123,16 +133,14 @@ def _whole_sky(result: LargeAngles) -> Table:
     return Table("The whole sky", ["Statistic", *result.treatments, "Whole isotropic skies"], rows, [note])
 
 
-def _limit(pvalue: float, result: LargeAngles) -> str:
-    return "≤ " if pvalue * (1 + result.simulations) < 1.5 else ""
+def _counted(pvalue: float, result: LargeAngles, rarest: float | None = None) -> Cell:
+    """It is a limit if no null sky went as far as the `rarest` statistic."""
+    unresolved = bool((rarest or pvalue) * (1 + result.simulations) < 1.5)
+    return Cell("≤ " * unresolved + percent(pvalue), pvalue, upper_limit=unresolved)
 
 
-def _counted(pvalue: float, result: LargeAngles) -> str:
-    return _limit(pvalue, result) + percent(pvalue)
-
-
-def _joint(treatment: LargeAngleTreatment, result: LargeAngles) -> str:
-    return _limit(min(treatment.pvalues.values()), result) + percent(treatment.joint_pvalue)
+def _joint(treatment: LargeAngleTreatment, result: LargeAngles) -> Cell:
+    return _counted(treatment.joint_pvalue, result, min(treatment.pvalues.values()))
 
 
 def verdict(result: LargeAngles) -> str:

@@ -27,7 +27,8 @@ def stylesheet(name: str) -> Element:
 
 
 def findings(report: Report) -> list[Element]:
-    return [tag("p", report.verdict, "verdict"), *map(_table, report.tables)]
+    quote = [tag("p", report.quote, "quote")] if report.quote else []
+    return [tag("div", [tag("p", report.verdict), *quote], "verdict"), *map(_table, report.tables)]
 
 
 def assumptions(report: Report) -> Element:

@@ -10,7 +10,7 @@ from isw.anomalies.over_posteriors import ALIGNED
 from isw.anomalies.results import Anomalies
 from isw.multipoles.posterior import misfit_sign
 from isw.report import large_angles
-from isw.report.content import Report, Table
+from isw.report.content import Cell, Report, Table, number
 from isw.report.treatments import assumptions, cells, direction, doubts, percent, shared, side_by_side, spread
 
 SURVIVES = 0.95
@@ -27,7 +27,7 @@ def describe(result: Anomalies) -> Report:
     return Report(
         title=f"Low multipoles: {result.samples:,} samples, seed {result.seed}",
         verdict=" ".join([*doubts(result), *verdicts]),
-        tables=[table for table in [*tables, *wider.tables] if table.rows],
+        tables=[*tables, *wider.tables],
         assumptions=list(dict.fromkeys([*assumptions(result), *wider.assumptions])),
     )
 
@@ -49,13 +49,20 @@ def _values(result: Anomalies) -> Table:
             " d compares the angular-momentum axes of the quadrupole and octopole, A their area vectors"
             f" (S_QO is the mean A), and I their hot and cold spots. B compares the area vectors with {pole}."
         )
-    return Table("Median and 68% interval", ["Statistic", *result.treatments, "Isotropic"], rows, [legend])
+    return Table(
+        "Median and 68% interval",
+        ["Statistic", *result.treatments, "Isotropic"],
+        rows,
+        [legend],
+        name="statistics",
+    )
 
 
 def _probabilities(result: Anomalies) -> Table:
     def cell(item: Comparison) -> str:
-        unresolved = "≤ " if item.pvalue * (1 + result.samples) < 1.5 else ""
-        return f"{unresolved}{percent(item.pvalue)} [{percent(item.anomalous)}]"
+        unresolved = bool(item.pvalue * (1 + result.samples) < 1.5)
+        text = f"{'≤ ' * unresolved}{percent(item.pvalue)} [{percent(item.anomalous)}]"
+        return Cell(text, item.pvalue, upper_limit=unresolved, anomalous=item.anomalous)
 
     rows = [
         [shared(cells(items, lambda item: f"{item.label}, {item.tail}er")), *cells(items, cell)]
@@ -63,7 +70,11 @@ def _probabilities(result: Anomalies) -> Table:
     ]
     note = "Averaged over the posterior. In brackets, its share in the most extreme 5% of isotropic skies."
     return Table(
-        "Chance that an isotropic sky is more extreme", ["Statistic", *result.treatments], rows, [note]
+        "Chance that an isotropic sky is more extreme",
+        ["Statistic", *result.treatments],
+        rows,
+        [note],
+        name="pvalues",
     )
 
 
@@ -72,7 +83,7 @@ def _low_power(result: Anomalies) -> Table:
     for ell, multipoles in side_by_side(result, lambda treatment: treatment.multipoles).items():
         items = [multipole.low_power if multipole else None for multipole in multipoles]
         rows += [
-            [f"Theory's C{ell} (µK²)", *cells(items, lambda item: f"{item.theory:.0f}")],
+            [f"Theory's C{ell} (µK²)", *cells(items, lambda item: number(item.theory, ".0f"))],
             ["  frequentist", *cells(items, lambda item: percent(item.frequentist))],
             ["  Bayesian, narrow prior", *cells(items, lambda item: percent(item.bayesian_narrow))],
             ["  Bayesian, wide prior", *cells(items, lambda item: percent(item.bayesian_wide))],
@@ -86,10 +97,11 @@ def _low_power(result: Anomalies) -> Table:
 
 def _bayes_factor(item: Evidence) -> str:
     if item.bayes_factor is None:
-        return "too few samples"
+        return Cell("too few samples")
     if item.error is None:
-        return f"{'<' if item.limit == 'upper' else '>'} {item.bayes_factor:.2g}"
-    return f"{item.bayes_factor:.3g} ± {item.error:.2g}"
+        sign = "<" if item.limit == "upper" else ">"
+        return Cell(f"{sign} {item.bayes_factor:.2g}", **{f"{item.limit}_limit": item.bayes_factor})
+    return Cell(f"{item.bayes_factor:.3g} ± {item.error:.2g}", item.bayes_factor, error=item.error)
 
 
 def _regions(result: Anomalies) -> Table:
@@ -112,10 +124,10 @@ def _fit(result: Anomalies) -> Table:
     treatments = result.treatments.values()
     rows = [
         ["Sky observed", *(percent(each.sky_fraction) for each in treatments)],
-        ["χ² per pixel", *(f"{each.misfit:.2f}" for each in treatments)],
+        ["χ² per pixel", *(number(each.misfit, ".2f") for each in treatments)],
         [
             "Error of a mode (µK)",
-            *(f"{math.sqrt(np.diag(each.covariance).mean()):.2f}" for each in treatments),
+            *(number(math.sqrt(np.diag(each.covariance).mean()), ".2f") for each in treatments),
         ],
     ]
     for ell, multipoles in side_by_side(result, lambda treatment: treatment.multipoles).items():
@@ -124,7 +136,10 @@ def _fit(result: Anomalies) -> Table:
         rows.append(
             [
                 f"{name} (µK per unit)",
-                *cells(amplitudes, lambda item: f"{item.value:.4g} ± {item.error:.2g}"),
+                *cells(
+                    amplitudes,
+                    lambda item: Cell(f"{item.value:.4g} ± {item.error:.2g}", item.value, error=item.error),
+                ),
             ]
         )
     return Table("The fit", ["", *result.treatments], rows)

@@ -3,8 +3,6 @@
 import base64
 import io
 import re
-import threading
-import warnings
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
@@ -20,8 +18,6 @@ if TYPE_CHECKING:
 
 MAP_DPI = 150
 PIXELS_PER_INCH = 96
-_DRAWING = threading.Lock()
-"""Matplotlib's settings belong to the whole process, so two threads would restore each other's."""
 
 
 def write_report(result: Result, path: FilePath, *, command: str | None = None) -> None:
@@ -34,6 +30,12 @@ def write_report(result: Result, path: FilePath, *, command: str | None = None) 
         Written whole or not at all. The page has no scripts and loads nothing else.
     command : str, optional
         The command or code that made the result, to be shown on the page.
+
+    Examples
+    --------
+    >>> import isw, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     isw.write_report(isw.forecast("2mass", lmax=10), f"{folder}/forecast.html")
     """
     report = report_of(result)
     head = [
@@ -53,8 +55,8 @@ def write_report(result: Result, path: FilePath, *, command: str | None = None) 
 
 
 def notebook_html(result: Result) -> str:
-    """The page without its plots, in the notebook's own colours."""
-    report = report_of(result)
+    """The page without its plots and details, in the notebook's own colours."""
+    report = report_of(result, details=False)
     parts = [stylesheet("report"), tag("h1", report.title), *findings(report)]
     if report.assumptions:
         parts.append(tag("details", [tag("summary", "Assumptions"), assumptions(report)]))
@@ -63,13 +65,10 @@ def notebook_html(result: Result) -> str:
 
 
 def _figures(result: Result) -> list[Element]:
-    import matplotlib.style
-
-    from isw.report.figures import figures_of
+    from isw.report.figures import drawing, figures_of
 
     # The page looks the same whatever the user's matplotlibrc says, and is the same from run to run.
-    with _DRAWING, matplotlib.style.context(["default", {"svg.hashsalt": "isw"}]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")  # The page's own text has the name.
+    with drawing("default", {"svg.hashsalt": "isw"}):
         return [
             tag("figure", [tag("h2", title), _image(figure, title), tag("figcaption", caption, "note")])
             for title, figure, caption in figures_of(result)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from isw.multipoles.posterior import Posterior
-from isw.report.content import Report, Table
+from isw.report.content import Report, Table, number
 
 POOR_FIT = "The model does not fit this map, so do not rely on it."
 
@@ -12,7 +12,7 @@ def describe(result: Posterior) -> Report:
     means = np.r_[result.mean, result.amplitudes]
     errors = np.r_[np.sqrt(np.diag(result.covariance)), result.amplitude_errors]
     rows = [
-        [name, f"{mean:.4g}", f"{error:.3g}"]
+        [name, number(mean, ".4g"), number(error, ".3g")]
         for name, mean, error in zip(result.names, means, errors, strict=True)
     ]
     units = "The modes are Galactic and real, in µK. A template's amplitude is in µK per unit of its map."

@@ -1,12 +1,15 @@
 """Bandpowers as a table."""
 
-from isw.report.content import Report, Table
+from isw.report.content import Report, Table, number, span
 from isw.spectra.power_spectrum import PowerSpectrum
 
 
 def describe(result: PowerSpectrum) -> Report:
     columns = zip(result.lower, result.upper, result.values, result.errors, strict=True)
-    rows = [[f"{lower} to {upper}", f"{value:.4g}", f"{error:.2g}"] for lower, upper, value, error in columns]
+    rows = [
+        [span(lower, upper), number(value, ".4g"), number(error, ".2g")]
+        for lower, upper, value, error in columns
+    ]
     source = f"{result.simulations} Gaussian skies (seed {result.seed})" if result.simulations else "Eq 9"
     noise = (
         f"White noise of {result.noise:.4g} was subtracted." if result.noise else "No noise was subtracted."

@@ -11,31 +11,37 @@ from isw._base.results import Result
 from isw.report.content import Report, Table, report_of
 
 WIDEST_PROSE = 100
+MOST_ASSUMPTIONS = 20
+"""More than these would push the verdict off the screen, so they come on request."""
 
 
-def show(result: Result) -> None:
-    """Print a result's tables, verdict and assumptions, as its command does.
+def show(result: Result, *, details: bool = False) -> None:
+    """Print a result's verdict, tables and assumptions, as its command does.
 
     Parameters
     ----------
     result : any result, such as a `Detection`, `Anomalies`, `Campaign` or `Forecast`
         Control characters in its names are shown as escapes.
+    details : bool
+        Add the rows that serve to compare with the papers, such as the σ scale of Dupé et al. (2011), and
+        list the assumptions even if there are more than 20.
 
     Examples
     --------
     >>> import isw
     >>> isw.show(isw.forecast("2mass", lmax=10))  # doctest: +ELLIPSIS
-    Forecast...
+    ISW forecast for ℓ = 2–10
+    <BLANKLINE>
+    This survey cannot detect the ISW effect...
     """
-    print_report(report_of(result))
-
-
-def print_report(report: Report) -> None:
+    report = report_of(result, details)
     console = Console(markup=False, emoji=False, highlight=False)
     prose = min(console.width, WIDEST_PROSE) if console.is_terminal else WIDEST_PROSE
     # Tables keep their natural width: a wrapped or shortened number would be misread.
     console.width = 10_000
-    console.print(printable(report.title), style="bold")
+    console.print(printable(report.title))
+    for text in filter(None, (report.verdict, report.quote)):
+        console.print(f"\n{_paragraph(text, prose)}", style="bold")
     for table in report.tables:
         console.print()
         if table.title:
@@ -43,12 +49,22 @@ def print_report(report: Report) -> None:
         console.print(_grid(table))
         for note in table.notes:
             console.print(_paragraph(note, prose), style="dim")
-    console.print()
-    console.print(_paragraph(report.verdict, prose), style="bold")
-    if report.assumptions:
+    left_out = [] if details or _size(report) == _size(report_of(result)) else ["further rows and notes"]
+    if len(report.assumptions) > MOST_ASSUMPTIONS and not details:
+        left_out.append(f"the {len(report.assumptions)} assumptions")
+        if (seed := getattr(result, "seed", None)) is not None:
+            console.print(f"\nThe seed is {seed}.")
+    elif report.assumptions:
         console.print("\nAssumed:")
         for assumption in report.assumptions:
             console.print(_paragraph(assumption, prose, bullet="- "))
+    if left_out:
+        hint = f"--details (details=True) shows {', and '.join(left_out)}."
+        console.print(f"\n{_paragraph(hint, prose)}", style="dim")
+
+
+def _size(report: Report) -> int:
+    return sum(len(table.header) * len(table.rows) + len(table.notes) for table in report.tables)
 
 
 def _paragraph(text: str, width: int, bullet: str = "") -> str:

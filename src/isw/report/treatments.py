@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from isw._base.types import Array
 from isw.anomalies.comparison import Distribution
 from isw.anomalies.results import Anomalies, LargeAngles
+from isw.report.content import Cell
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
@@ -31,26 +32,34 @@ def cells(items: Iterable[Item | None], show: Callable[[Item], str]) -> list[str
 
 def shared(texts: Iterable[str]) -> str:
     """One value if the treatments agree, else each distinct one in turn."""
-    return " / ".join(dict.fromkeys(filter(None, texts)))
+    first, *others = list(dict.fromkeys(filter(None, texts))) or [""]
+    joined = " / ".join([first, *others])
+    further = {
+        f"{place} {part}".strip(): value
+        for place, other in enumerate(others, 2)
+        if isinstance(other, Cell)
+        for part, value in other.numbers.items()
+    }
+    return first.reworded(joined, **further) if isinstance(first, Cell) else joined
 
 
-def percent(chance: float) -> str:
+def percent(chance: float) -> Cell:
     if 0.995 <= chance < 1:
-        return "> 99%"
-    return f"{100 * chance:.0f}%" if chance >= 0.0995 else f"{100 * chance:.2g}%"
+        return Cell("> 99%", chance)
+    return Cell(f"{100 * chance:.0f}%" if chance >= 0.0995 else f"{100 * chance:.2g}%", chance)
 
 
-def spread(sample: Distribution) -> str:
+def spread(sample: Distribution) -> Cell:
     low, high = sample.interval
     digits = max(0, 1 - math.floor(math.log10(high - low))) if high > low else 3
-    return f"{sample.median:.{digits}f} ({low:.{digits}f}, {high:.{digits}f})"
+    text = f"{sample.median:.{digits}f} ({low:.{digits}f}, {high:.{digits}f})"
+    return Cell(text, sample.median, low=low, high=high)
 
 
-def direction(vector: Array) -> str:
+def direction(vector: Array) -> Cell:
     x, y, z = vector
-    return (
-        f"({math.degrees(math.atan2(y, x)) % 360:.1f}°, {math.degrees(math.atan2(z, math.hypot(x, y))):.1f}°)"
-    )
+    longitude, latitude = math.degrees(math.atan2(y, x)) % 360, math.degrees(math.atan2(z, math.hypot(x, y)))
+    return Cell(f"({longitude:.1f}°, {latitude:.1f}°)", l=longitude, b=latitude)
 
 
 def assumptions(result: Anomalies | LargeAngles) -> list[str]:
