@@ -72,7 +72,7 @@ def test_a_bad_output_is_refused_before_any_input_is_read(name, option, tmp_path
 def test_a_failure_leaves_each_file_whole(broken, page_is_new, tmp_path, monkeypatch):
     result, saved, page = isw.forecast("2mass", lmax=10), tmp_path / "r.json", tmp_path / "r.html"
     page.write_text("old")
-    monkeypatch.setattr(broken, lambda *_: 1 / 0)
+    monkeypatch.setattr(broken, lambda *_, **__: 1 / 0)
     run = CliRunner().invoke(command, f"forecast --survey 2mass --lmax 10 --json {saved} --report {page}")
     assert isinstance(run.exception, ZeroDivisionError)
     assert isw.load_result(saved).signal_to_noise == result.signal_to_noise

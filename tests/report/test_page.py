@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import isw
 from isw._base.results import Result
 from isw.report.content import Report, Table, report_of
+from isw.report.figures import figures_of
 from isw.report.loading import KINDS
 from isw.report.markup import as_text, findings, tag
 from tests.report.kinds import AWKWARD, MAKERS, example
@@ -95,7 +96,7 @@ def test_other_files_do_not_load(text, tmp_path):
 @every_kind
 def test_a_notebook_shows_the_whole_report(kind):
     shown = Parsed(example(kind)._repr_html_())
-    assert [words for words in words_of(report_of(example(kind))) if words not in shown.text] == []
+    assert [words for words in words_of(report_of(example(kind), False)) if words not in shown.text] == []
 
 
 @every_kind
@@ -174,7 +175,7 @@ def test_the_page_opens_in_chromium(page_of, tmp_path):
     ]
     run = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True)
     seen = json.loads(unescape(re.search("<title>(.*?)</title>", run.stdout)[1]))
-    assert len(seen["widths"]) == 6
+    assert len(seen["widths"]) == len(list(figures_of(example("detection"))))
     assert min(seen["widths"]) > 500
     assert seen["overflow"] <= 0
     assert seen["rule"] == "4px"
