@@ -34,6 +34,7 @@ CASES = {
     "times exp(−0.4 E(B−V))": ("euclid", lambda rng: np.exp(-0.4 * DUST)),
     "zero in a disc of radius 3°": ("euclid", lambda rng: ~DISC),
     "star holes in a finer mask": ("euclid", lambda rng: COVERED),
+    "b = 2.5 with an ecliptic trend": ("sparse", lambda rng: 1 - 7.4e-4 * abs(latitude(64, "E"))),
     "clean quasars": ("quasars", lambda rng: 1),
     "quasars with an ecliptic trend": ("quasars", lambda rng: 1 - 7.4e-4 * abs(latitude(64, "E"))),
     "magnified quasars": ("magnified quasars", lambda rng: 1),

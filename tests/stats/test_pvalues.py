@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from isw.stats.pvalues import (
-    counted_pvalues,
+    controlled_significance, counted_pvalues,
     counted_significance,
     least_pvalues,
     matched_chi2_pvalue,
@@ -26,6 +26,24 @@ def test_counting_needs_ten_draws_on_each_side(observed, extrapolated):
 def test_the_far_tail_is_that_of_a_t_test_of_one_value_against_the_null():
     expected = stats.ttest_ind([500], NULL, alternative="greater").pvalue
     assert simulated_significance(500, NULL).z == pytest.approx(stats.norm.isf(expected))
+    assert np.isfinite(simulated_significance(1e200, NULL / 1e100).z)
+
+
+def test_ten_draws_give_no_false_significance():
+    draws = np.random.default_rng(0).standard_normal((4000, 11))
+    scores = np.array([simulated_significance(row[0], row[1:]).z for row in draws])
+    naive = (draws[:, 0] - draws[:, 1:].mean(1)) / draws[:, 1:].std(1, ddof=1)
+    assert np.mean(abs(scores) > 2.576) < 0.015 < 0.03 < np.mean(abs(naive) > 2.576)
+
+
+@pytest.mark.parametrize("z", [-1.0, 0.3, 2.0, 4.5])
+def test_a_control_variate_makes_256_draws_better_than_1000(z):
+    rng = np.random.default_rng(1)
+    control, rest = rng.standard_normal((2, 300, 256))
+    controlled = [controlled_significance(z, 0.96 * c + 0.28 * r, c).z for c, r in zip(control, rest, strict=True)]
+    counted = [simulated_significance(z, null).z for null in rng.standard_normal((300, 1000))]
+    assert np.mean(controlled) == pytest.approx(z, abs=0.02)
+    assert np.std(controlled) < np.std(counted)
 
 
 def test_the_papers_sigma_overstates_noise():

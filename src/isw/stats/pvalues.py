@@ -77,7 +77,7 @@ def simulated_significance(observed: float, null: Array) -> Significance:
     score = (observed - null.mean()) / (null.std(ddof=1) * np.sqrt(1 + 1 / null.size))
     tail = stdtr(degrees, -abs(score))
     # Where the tail underflows, its logarithm is that of the density.
-    log_tail = np.log(tail) if tail > 1e-300 else -degrees / 2 * np.log1p(score**2 / degrees)
+    log_tail = np.log(tail) if tail > 1e-300 else -degrees * np.log(np.hypot(1, score / degrees**0.5))
     return gaussian_significance(-np.sign(score) * ndtri_exp(log_tail), extrapolated=True)
 
 

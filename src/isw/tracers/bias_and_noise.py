@@ -195,7 +195,7 @@ def _bias(tracer: Tracer, reading: Reading, shapes: Shapes, measured: MaskedPowe
     """The constant bias, or the factor on a table. It is refused if the map rules out any clustering."""
     if math.isinf(tracer.bias_freedom) and reading.clustering_chi2 < 1:
         most = measured.coupling @ shapes.at(reading.scale + 2 * reading.scale_error)
-        if not reading.noise_error or measured.ratio(most, band) > 4:
+        if not reading.noise_error or measured.ratio(most, band) > 20:
             raise InputError(
                 f"{tracer.name} shows no clustering above its shot noise, so its bias cannot be fitted; "
                 "give bias= (--bias)"

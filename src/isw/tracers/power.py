@@ -173,9 +173,9 @@ class MaskedPower:
             chi2 = chi2 - chi2.min()
             detected = float(chi2[0]) if prior else math.inf
             chi2 = chi2 + (((scales - 1) / prior) ** 2 if prior else 0)
-            posterior = _normalised(chi2)
+            posterior = _normalised(chi2, scales)
             # The best fit, which gives way to the posterior's mean where it could be a bias of zero.
-            peak = _normalised(chi2 * np.clip(detected / 4, 1, 16))
+            peak = _normalised(chi2 * np.clip(detected / 4, 1, 16), scales)
             scale, amount = float(peak @ scales), amounts @ peak
             fitted = masked.at(scale) + known + amount[0] * doubts[0]
             fitted = np.maximum(
@@ -243,6 +243,7 @@ def _span(multipoles: Mask) -> Band:
     return Band(int(where[0]), int(where[-1]))
 
 
-def _normalised(chi2: Array) -> Array:
-    weights = np.exp((chi2.min() - chi2) / 2)
+def _normalised(chi2: Array, scales: Array) -> Array:
+    """The posterior, for a prior that is flat in the power."""
+    weights = scales * np.exp((chi2.min() - chi2) / 2)
     return weights / weights.sum()
