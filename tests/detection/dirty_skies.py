@@ -16,7 +16,11 @@ DENSITIES = {"euclid": 3.5e7, "photo-z bin": 7e6, "2mpz": 7e4}
 
 def description(name):
     """The sample's n(z), b(z) and slope of the number counts."""
-    sample = REFERENCE["samples"]["euclid"] | {"bias": (2.5, 0)} if name == "sparse" else REFERENCE["samples"][name]
+    sample = (
+        REFERENCE["samples"]["euclid"] | {"bias": (2.5, 0)}
+        if name == "sparse"
+        else REFERENCE["samples"][name]
+    )
     z, (shape, *numbers) = np.linspace(0, sample["top"], 401), sample["nz"]
     if shape == "smail":
         nz = z ** numbers[0] * np.exp(-((z / numbers[1]) ** numbers[2]))

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from isw.stats.pvalues import (
-    controlled_significance, counted_pvalues,
+    controlled_significance,
+    counted_pvalues,
     counted_significance,
     least_pvalues,
     matched_chi2_pvalue,
@@ -40,7 +41,9 @@ def test_ten_draws_give_no_false_significance():
 def test_a_control_variate_makes_256_draws_better_than_1000(z):
     rng = np.random.default_rng(1)
     control, rest = rng.standard_normal((2, 300, 256))
-    controlled = [controlled_significance(z, 0.96 * c + 0.28 * r, c).z for c, r in zip(control, rest, strict=True)]
+    controlled = [
+        controlled_significance(z, 0.96 * c + 0.28 * r, c).z for c, r in zip(control, rest, strict=True)
+    ]
     counted = [simulated_significance(z, null).z for null in rng.standard_normal((300, 1000))]
     assert np.mean(controlled) == pytest.approx(z, abs=0.02)
     assert np.std(controlled) < np.std(counted)
