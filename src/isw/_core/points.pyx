@@ -28,7 +28,7 @@ cdef extern from "points.h" nogil:
 
 cdef extern from "points_columns.h" nogil:
     enum:
-        POINTS_BLOCK, NARROW, SWAPPED, WHOLE
+        POINTS_BLOCK, POINTS_STEP, NARROW, SWAPPED, WHOLE
 
     ctypedef struct column:
         const char *data
@@ -40,6 +40,7 @@ cdef extern from "points_columns.h" nogil:
         int64_t whole
 
     const void *block_of(column, ptrdiff_t, ptrdiff_t, number *)
+    void ask_for_pixels(column, const number *, ptrdiff_t)
     void interpolate_block(column, const number *, ptrdiff_t, double *)
 
 # In the order of points.h: inputs, outputs of int64 (q) and double (d), and whether it reads `rings`.
@@ -56,7 +57,8 @@ OPERATIONS = {
     "turn_angles": ("dd", "dd", False),
     "turn_vectors": ("ddd", "ddd", False),
     "turn_to_pixels": ("dd", "q", False),
-    "turn_centres": ("q", "dddd", True),
+    "turn_centres": ("q", "dd", True),
+    "turn_polarised": ("q", "dddd", True),
 }
 # Beyond this, square roots in double precision no longer settle a pixel's ring.
 MOST_NSIDE = 2**22
@@ -199,11 +201,11 @@ cdef class Operation:
         cdef column skies[8]
         cdef char *rows[8]
         cdef void *targets[8]
-        cdef number weights[8][POINTS_BLOCK]
+        cdef number weights[2][8][POINTS_STEP]
         cdef const points_kernels *kernel = points_table64(selected_path())
-        cdef Py_ssize_t count, i, fields = len(maps)
+        cdef Py_ssize_t count, i, waiting = 0, fields = len(maps)
         cdef bint doubt = False, block_doubt
-        cdef int row
+        cdef int row, turn = 0
         if self.gives != "qqqqdddd" or not 0 < fields <= 8:
             raise ValueError("interpolation takes weights and 1 to 8 maps")
         self.read(inputs, columns, first, stop)
@@ -211,17 +213,20 @@ cdef class Operation:
             skies[row], rows[row] = column_of(maps[row], False), room_in(outputs[row], False, stop)
             if skies[row].size != 12 * self.setup.nside * self.setup.nside:
                 raise ValueError("a map does not match nside")
-        for row in range(8):
-            targets[row] = weights[row]
         with nogil:
-            while first < stop:
-                count = min(stop - first, <Py_ssize_t>POINTS_BLOCK)
-                block_doubt = self.block(kernel, columns, first, count, targets)
+            while first < stop or waiting:
+                count = min(stop - first, <Py_ssize_t>POINTS_STEP)
+                for row in range(8):
+                    targets[row] = weights[turn][row]
+                block_doubt = count and self.block(kernel, columns, first, count, targets)
                 for row in range(fields):
-                    interpolate_block(skies[row], <number *>weights, count, <double *>rows[row] + first)
+                    interpolate_block(skies[row], <number *>weights[1 - turn], waiting,
+                                      <double *>rows[row] + first - waiting)
+                for row in range(fields):
+                    ask_for_pixels(skies[row], <number *>weights[turn], count)
                 for i in range(count if block_doubt else 0):
-                    if weights[0][i].whole == POINTS_DOUBT:
+                    if weights[turn][0][i].whole == POINTS_DOUBT:
                         (<int64_t *>rows[0])[first + i] = POINTS_DOUBT
                 doubt |= block_doubt
-                first += count
+                first, waiting, turn = first + count, count, 1 - turn
         return doubt

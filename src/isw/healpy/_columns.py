@@ -43,7 +43,7 @@ def cached_operation(
     nside = whole(nside, 1, MOST_NSIDE)
     require(nside.bit_count() == 1 or not (nest or name == "renumber"), "NESTED needs a power of 2")
     rings = None
-    if name in ("pix2ang", "weights", "pix2vec", "turn_centres"):
+    if name in ("pix2ang", "weights", "pix2vec", "turn_centres", "turn_polarised"):
         rings = _ring_values(whole(nside, 1, _MOST_TABULATED_NSIDE), name in ("pix2ang", "weights"))
     turn = None if matrix is None else np.frombuffer(matrix)
     return Operation(name, nside, bool(nest), bool(lonlat), rings, turn, exact)

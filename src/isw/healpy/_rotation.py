@@ -119,10 +119,11 @@ def _shape_of(parts: tuple[Any, ...]) -> tuple[int, ...]:
 
 def _turned_pixels(rotator: Any, maps: Maps, polarised: bool) -> Array:
     """Each pixel takes the value at the point that turns into its centre."""
-    size, centres = maps.rows[0].size, operation("turn_centres", maps.nside, matrix=rotator.mat.T)
+    size = maps.rows[0].size
+    centres = operation("turn_polarised" if polarised else "turn_centres", maps.nside, matrix=rotator.mat.T)
 
     def fill_piece(weights: Any, values: Array, piece: slice) -> Array:
-        turned, found = np.empty((4, piece.stop - piece.start)), values[:, piece]
+        turned, found = np.empty((len(centres.gives), piece.stop - piece.start)), values[:, piece]
         points.evaluate(centres, [np.arange(piece.start, piece.stop)], turned)
         # A centre in doubt comes out as NaN, which is in doubt again.
         doubts = points.interpolate(weights, maps.rows, list(turned[:2]), found)

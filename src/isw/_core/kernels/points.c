@@ -252,7 +252,9 @@ static stage *const CHAINS[POINTS_OPERATIONS][10] = {
     [TURN_VECTORS] = {read_vector, turn, write_vector},
     [TURN_TO_PIXELS] = {read_angles, find_vector, turn, find_longitude, project_vector, find_cell, write_pixel},
     [TURN_CENTRES] = {read_pixel, need_seat, centre_longitude, centre_vector, turn, find_longitude, find_colatitude,
-                      write_angles, write_phase},
+                      write_angles},
+    [TURN_POLARISED] = {read_pixel, need_seat, centre_longitude, centre_vector, turn, find_longitude, find_colatitude,
+                        write_angles, write_phase},
 };
 
 static int run(const points_setup *setup, const void *const *in, void *const *out, size_t count) {

@@ -23,7 +23,8 @@ typedef enum {
     TURN_ANGLES,    /* 2 angles -> 2 angles, with the longitude between -pi and pi */
     TURN_VECTORS,   /* x, y, z -> x, y, z */
     TURN_TO_PIXELS, /* 2 angles -> pixel */
-    TURN_CENTRES,   /* pixel -> 2 angles, and the cosine and sine that turn Q + iU there back to the pixel */
+    TURN_CENTRES,   /* pixel -> 2 angles */
+    TURN_POLARISED, /* the same, and the cosine and sine that turn Q + iU there back to the pixel */
     POINTS_OPERATIONS
 } points_operation;
 

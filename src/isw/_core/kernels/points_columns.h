@@ -3,6 +3,8 @@
 #include <string.h>
 
 #define POINTS_BLOCK 256
+/* Points interpolated at once. Their pixels arrive from memory while the next ones' weights are found. */
+#define POINTS_STEP 32
 
 /* A type is a sum of these. With none, it is a native double. */
 enum { NARROW = 1, SWAPPED = 2, WHOLE = 4 };
@@ -55,18 +57,22 @@ static inline __attribute__((always_inline)) void add_up(column map, const numbe
         if (point->whole == POINTS_DOUBT) continue;
         double sum = 0;
         for (int corner = 0; corner < 4; corner++)
-            sum += element(map.data + map.stride * point[corner * POINTS_BLOCK].whole, type).real *
-                   point[(4 + corner) * POINTS_BLOCK].real;
+            sum += element(map.data + map.stride * point[corner * POINTS_STEP].whole, type).real *
+                   point[(4 + corner) * POINTS_STEP].real;
         out[i] = sum;
     }
 }
 
+/* A prefetch never faults, so points in doubt need no care. GCC drops this call unless it is inlined. */
+static inline __attribute__((always_inline)) void ask_for_pixels(column map, const number *weights, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i++)
+        for (int corner = 0; corner < 4; corner++) {
+            const uintptr_t offset = (uintptr_t)map.stride * (uintptr_t)weights[corner * POINTS_STEP + i].whole;
+            __builtin_prefetch((const void *)((uintptr_t)map.data + offset));
+        }
+}
+
 static void interpolate_block(column map, const number *weights, ptrdiff_t count, double *out) {
-    for (ptrdiff_t i = 0; i < count; i++) {
-        if (weights[i].whole == POINTS_DOUBT) continue;
-        __builtin_prefetch(map.data + map.stride * weights[i].whole, 0, 2);
-        __builtin_prefetch(map.data + map.stride * weights[2 * POINTS_BLOCK + i].whole, 0, 2);
-    }
     if (map.type == 0) add_up(map, weights, count, out, 0);
     else if (map.type == NARROW) add_up(map, weights, count, out, NARROW);
     else if (map.type == SWAPPED) add_up(map, weights, count, out, SWAPPED);

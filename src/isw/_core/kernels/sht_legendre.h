@@ -2,8 +2,8 @@
  *     x λ[l] = ε[l + 1] λ[l + 1] + μ[l] λ[l] + ε[l] λ[l - 1].
  *
  * Spin 0 has μ = 0, and steps over two degrees at once.
- * Other spins step through Wigner's d, once for x and once for -x. Spin 2 can be done at half that cost:
- * sin²θ Q and sin²θ U are scalar fields, whose coefficients are five-term sums of E and B. */
+ * Other spins step through Wigner's d, once for x and once for -x. Spins s = 1 and 2 cost half of that:
+ * Q and U times (sin θ)^s are scalar fields, whose coefficients are sums of 2s + 1 terms of E and B. */
 
 /* Nearer the poles than this, dividing by sin²θ would cost too many digits. */
 #define LEAST_SINE 0.04
@@ -21,7 +21,7 @@ typedef struct {
     sht_plan band; /* the plan, from the band's first group on */
     int m, groups, adjoint, *chosen, chosen_count;
     double scalar_norm, spin_norm; /* of the first harmonic of this order */
-    double *spin_two[5];
+    double *feeds[5];
     duo *column, *alm[SHT_MOST_FIELDS]; /* from l = m; the column has two spare entries before that */
     step_table steps;
     sine_power *powers;
@@ -34,7 +34,7 @@ static void lay_out_order(order *o, const sht_job *job, char *base, size_t *used
     const size_t length = job->plan->lmax + PADDING, groups = job->plan->widest;
     o->job = job;
     lay_out_steps(&o->steps, job->plan->lmax, job->fields, base, used);
-    for (int i = 0; i < 5; i++) o->spin_two[i] = carve(base, used, length * sizeof(double));
+    for (int i = 0; i < 5; i++) o->feeds[i] = carve(base, used, length * sizeof(double));
     o->column = carve(base, used, length * sizeof(duo));
     o->powers = carve(base, used, groups * sizeof(sine_power));
     o->walks = carve(base, used, 2 * groups * sizeof(walk));
@@ -48,7 +48,7 @@ static int choose_groups(order *o, int as_scalars) {
     const sht_plan *band = &o->band;
     o->chosen_count = 0;
     for (int group = 0; group < o->groups; group++) {
-        const int scalar = !band->spin || (band->spin == 2 && band->sine[group * SHT_GROUP] >= LEAST_SINE);
+        const int scalar = !band->spin || (band->spin <= 2 && band->sine[group * SHT_GROUP] >= LEAST_SINE);
         if (scalar == as_scalars && band->groups[group].first_order <= o->m && o->m < band->groups[group].stop_order)
             o->chosen[o->chosen_count++] = group;
     }
@@ -95,7 +95,8 @@ INLINE ring_sum *ring_of(const order *o, int group, int v, int field) {
 INLINE void exchange_scalar_sums(order *o, int i, const int adjoint) {
     for (int v = 0; v < VECTORS; v++) {
         const int group = o->chosen[i], first = group * SHT_GROUP + v * LANES;
-        const vec s = load(o->band.sine + first), factor = o->band.spin ? 1 / (s * s) : splat(1);
+        const vec s = load(o->band.sine + first);
+        const vec factor = o->band.spin ? 1 / (o->band.spin == 1 ? s : s * s) : splat(1);
         const vec x = factor * load(o->band.cosine + first);
         for (int field = 0; field < o->job->fields; field++) {
             ring_sum *ring = ring_of(o, group, v, field);
@@ -180,7 +181,7 @@ static void legendre(order *o, const sht_stage *stage, int first, int stop) {
         const size_t start = (size_t)o->m * (2 * o->band.lmax + 3 - o->m) / 2;
         for (int field = 0; field < o->job->fields; field++)
             o->alm[field] = (duo *)(o->adjoint ? o->job->output : o->job->input)[field] + start;
-        if (choose_groups(o, 1)) o->band.spin ? spin_two_order(o) : scalar_order(o);
+        if (choose_groups(o, 1)) o->band.spin ? spin_as_scalars(o) : scalar_order(o);
         if (choose_groups(o, 0)) spin_order(o);
         /* Imaginary parts at m = 0 reach only the imaginary ring sums, which no pixel sees. */
         for (int field = 0; o->adjoint && !o->m && field < o->job->fields; field++)

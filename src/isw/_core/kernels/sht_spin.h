@@ -5,8 +5,8 @@ INLINE duo times_i(duo a) { return (duo){-a[1], a[0]}; }
 /* How the degree l = m + i of E or B feeds the degrees l - 2 … l + 2 of the two scalar fields. */
 static void fill_spin_two(order *o, int length) {
     const double m = o->m, *restrict epsilon = o->steps.epsilon;
-    double *restrict down2 = o->spin_two[0], *restrict down = o->spin_two[1], *restrict same = o->spin_two[2];
-    double *restrict up = o->spin_two[3], *restrict up2 = o->spin_two[4];
+    double *restrict down2 = o->feeds[0], *restrict down = o->feeds[1], *restrict same = o->feeds[2];
+    double *restrict up = o->feeds[3], *restrict up2 = o->feeds[4];
     for (int i = 0; i < length; i++) {
         const double l = m + i;
         same[i] = -1 / sqrt(fabs(l - 1) * l * (l + 1) * (l + 2) + (l < 2));
@@ -22,25 +22,38 @@ static void fill_spin_two(order *o, int length) {
     }
 }
 
-static void spin_two_order(order *o) {
+/* The same for spin 1, a gradient: sin θ d/dθ reaches l - 1 and l + 1, and d/dφ stays at l. */
+static void fill_spin_one(order *o, int length) {
+    const double m = o->m, *restrict epsilon = o->steps.epsilon;
+    double *restrict down = o->feeds[1], *restrict same = o->feeds[2], *restrict up = o->feeds[3];
+    for (int i = 0; i < length; i++) {
+        const double l = m + i, norm = 1 / sqrt(l * (l + 1) + (l < 1));
+        down[i] = -norm * (l + 1) * epsilon[i];
+        same[i] = norm * m;
+        up[i] = norm * l * epsilon[i + 1];
+    }
+}
+
+static void spin_as_scalars(order *o) {
     const int length = o->band.lmax - o->m + 1, count = start_scalar_walks(o, o->band.lmax + 2);
-    const int first = o->m < 2 ? 2 - o->m : 0;
-    fill_spin_two(o, length);
+    const int spin = o->band.spin, first = o->m < spin ? spin - o->m : 0;
+    spin == 1 ? fill_spin_one(o, length) : fill_spin_two(o, length);
     if (o->adjoint) analyse_scalars(o, count);
     for (int field = 0; field < o->job->fields; field++) {
         duo *scalar = o->column + 2, *restrict own = o->alm[field], *restrict other = o->alm[field ^ 1];
         memset(scalar - 2, 0, (length + 4) * sizeof(duo));
         if (o->adjoint) unpack_double_steps(&o->steps, field, field + 1, &scalar, length + 2);
-        /* Even shifts take E to Q and B to U; odd ones take B to Q times -i, and E to U times i. */
+        /* Shifts of the spin's parity take E to Q and B to U; others take B to Q times -i, and E to U times i. */
         const double turn = field % 2 ? 1 : -1;
-        for (int shift = -2; shift <= 2; shift++) {
-            const double *restrict weight = o->spin_two[shift + 2];
+        for (int shift = -spin; shift <= spin; shift++) {
+            const int crosses = (shift + spin) % 2;
+            const double *restrict weight = o->feeds[shift + 2];
             duo *restrict to = scalar + shift;
-            if (o->adjoint && shift % 2)
+            if (o->adjoint && crosses)
                 for (int i = first; i < length; i++) other[i] -= turn * weight[i] * times_i(to[i]);
             else if (o->adjoint)
                 for (int i = first; i < length; i++) own[i] += weight[i] * to[i];
-            else if (shift % 2)
+            else if (crosses)
                 for (int i = first; i < length; i++) to[i] += turn * weight[i] * times_i(other[i]);
             else
                 for (int i = first; i < length; i++) to[i] += weight[i] * own[i];
