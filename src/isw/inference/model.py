@@ -87,6 +87,12 @@ class BandModel:
         left, right = self._coefficients(values)
         return np.add.reduceat(left * right * terms.values, self._starts, axis=-1)
 
+    def amplitude_slopes(self, terms: Terms, values: Array, places: Array, whiten: Array) -> Array:
+        """`whiten` times the derivatives by the amplitudes at `places`, with shape (points, places, rows)."""
+        others = self._coefficients(values)[0] * terms.values
+        owns = (self._factors[1] == place for place in places)
+        return np.stack([others[:, own] @ whiten.T[self._band[own]] for own in owns], axis=1)
+
     def slopes(self, terms: Terms, values: Array) -> Array:
         """The derivatives of `predicted`, with shape (bands, names)."""
         width = len(self.names) + 1

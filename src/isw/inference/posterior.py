@@ -159,6 +159,9 @@ class Posterior:
     def slopes(self, terms: Terms, values: Array) -> Array:
         return self._whiten @ self.model.slopes(terms, self._complete(values))[:, self._free]
 
+    def amplitude_slopes(self, terms: Terms, values: Array, chosen: Array) -> Array:
+        return self.model.amplitude_slopes(terms, self._complete(values), self._free[chosen], self._whiten)
+
     def peak(self, terms: Terms, start: Array, tolerance: float = 1e-9) -> Peak:
         """Over the polynomial parameters, from where they would be in the fiducial cosmology."""
         return self.polynomial.peak(

@@ -110,8 +110,7 @@ class Search:
         points = np.zeros((len(others), len(linear)))
         points[:, ~linear] = others
         bare = posterior.residuals(self._terms, points)
-        units = np.eye(len(linear))[linear]
-        design = np.stack([bare - posterior.residuals(self._terms, points + unit) for unit in units], axis=1)
+        design = posterior.amplitude_slopes(self._terms, points, linear)
         information = design @ design.mT + space.floor
         pull = np.vecdot(design, bare[:, None]) + space.mean * space.precision**2
         centre = np.clip(np.linalg.solve(information, pull[..., None])[..., 0], space.low, space.high)
