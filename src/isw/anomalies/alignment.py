@@ -30,13 +30,13 @@ class Alignments:
     power2, power3
         l(l + 1)/2π times the mean square of the modes (Eq 6 and 9).
     axes
-        d, the |cosine| between the two angular-momentum axes (Eq 15).
+        d, the absolute cosine between the two angular-momentum axes (Eq 15).
     areas
-        A₁ ≥ A₂ ≥ A₃, the |dot products| of the quadrupole's area vector with the octopole's three (Eq 17).
+        A₁ ≥ A₂ ≥ A₃, the unsigned products of the quadrupole's area vector with the octopole's (Eq 17).
     features
         I, the integral of the squared product of the two maps, each scaled to unit power (Eq 20).
     ecliptic2, ecliptic3
-        B₂ and B₃₁ ≤ B₃₂ ≤ B₃₃, the |cosines| between each area vector and the pole (Section IV.4).
+        B₂ and B₃₁ ≤ B₃₂ ≤ B₃₃, the absolute cosines between each area vector and the pole (Section IV.4).
         Two equal multipole vectors span no area, and give 0.
     """
 

@@ -62,7 +62,7 @@ def fill_vectors(rows: Array, vectors: Array) -> Array:
 
 
 def angular_momentum_axis(modes: Array, *, workers: int | None = None) -> Array:
-    """The axis about which Σ m² |a_lm|² is greatest (Slosar & Seljak 2004, Eq 14).
+    """The axis about which ``Σ m² |a_lm|²`` is greatest (Slosar & Seljak 2004, Eq 14).
 
     Parameters
     ----------

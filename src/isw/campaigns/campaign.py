@@ -73,6 +73,13 @@ def campaign(
     -------
     Campaign
         A sky that fails is listed in its `failures`, with a warning, and is tried again on resuming.
+
+    Examples
+    --------
+    >>> import isw
+    >>> result = isw.campaign(survey="euclid", skies=4, nside=4, simulations=20, rng=1)
+    >>> len(result.table)  # each sky with and without the effect, whole and masked
+    16
     """
     skies = whole_number("skies", skies, least=1, most=MAX_CAMPAIGN_SKIES)
     nside = whole_number("nside", nside, least=1, most=MAX_MOCK_NSIDE)

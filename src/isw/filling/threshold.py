@@ -33,6 +33,12 @@ def threshold(alm: ArrayLike, level: ArrayLike, *, rule: str = "soft", workers: 
     -------
     ndarray
         A new array, complex64 for single-precision input and otherwise complex128. NaN stays NaN.
+
+    Examples
+    --------
+    >>> import isw
+    >>> isw.threshold([0.5, -3, 2j], 1).round(6).tolist() == [0, -2, 1j]
+    True
     """
     hard = one_of("rule", rule, RULES) == "hard"
     given = numbers("alm", alm, kinds="iufc")

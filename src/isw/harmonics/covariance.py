@@ -39,6 +39,14 @@ def pixel_covariance(
     -------
     ndarray, shape (n, n)
         Between the centres of the n kept pixels, in RING order. It is exactly symmetric.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import isw
+    >>> covariance = isw.pixel_covariance(np.array([0, 0, 4 * np.pi]), nside=2)  # a quadrupole alone
+    >>> print(covariance.shape, covariance[0, 0].round(6))
+    (48, 48) 5.0
     """
     spectrum = _checked_spectrum(cl)
     nside = whole_number("nside", nside, least=1, most=MAX_NSIDE)

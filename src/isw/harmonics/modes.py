@@ -70,7 +70,25 @@ def with_lmax(modes: Modes, lmax: int) -> Modes:
 
 
 def modes_from_alm(alm: Array, lmax: int) -> Modes:
-    """From healpy's layout with mmax = lmax."""
+    """Real modes from a_lm in healpy's layout with mmax = lmax.
+
+    Parameters
+    ----------
+    alm : complex array, shape (..., (lmax + 1)(lmax + 2)/2)
+    lmax : int
+
+    Returns
+    -------
+    ndarray, shape (..., (lmax + 1)²)
+        The real modes of each l in turn: a_l0, √2 Re a_l1, √2 Im a_l1, and so on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import isw
+    >>> isw.modes_from_alm(np.array([1, 2, 3 + 4j]), lmax=1).round(2).tolist()
+    [1.0, 2.0, 4.24, 5.66]
+    """
     precision, count = precision_of(alm), (lmax + 1) * (lmax + 2) // 2
     if alm.shape[-1] != count:
         raise InputError(

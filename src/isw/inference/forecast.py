@@ -87,6 +87,8 @@ def forecast(
     sky_fraction
         The sky common to the CMB and all tracers. By default each survey counts where its mask overlaps the
         CMB's, and `Spectra` cover the full sky.
+    lmin, lmax
+        The multipoles to count.
     lensing_noise
         Add the CMB lensing convergence as a tracer, with this noise spectrum: a number, or N_l from l = 0.
     shot_noise

@@ -25,6 +25,7 @@ class Prior:
 
     Examples
     --------
+    >>> import isw
     >>> print(isw.Prior(-2, -0.5), "|", isw.Prior(mean=0, error=0.01))
     flat, -2 to -0.5 | Gaussian, 0 ± 0.01
     """

@@ -36,6 +36,14 @@ class Template:
         Allow only positive amplitudes.
     name : str, optional
         The default is the file's.
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> foreground = isw.Template(sky.isw, amplitude=1, variance=0.1)
+    >>> len(isw.multipole_posterior(sky.cmb, sky.cmb_mask, templates=[foreground]).amplitudes)
+    1
     """
 
     map: "MapLike | Latitude"

@@ -108,6 +108,14 @@ def wild_bootstrap(
     Returns
     -------
     Bootstrap
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import isw
+    >>> x, noise = np.random.default_rng(1).normal(size=(2, 500))
+    >>> isw.wild_bootstrap(0.3 * x + noise, x, rng=1).pvalue < 0.001
+    True
     """
     one_of("method", method, METHODS)
     resamples = whole_number("resamples", resamples, least=1, most=MAX_RESAMPLES)

@@ -29,6 +29,22 @@ def cmb_spectrum(cosmology: CosmologyLike = "planck18", lmax: int | None = None)
     """The lensed temperature spectrum C_l in µK², from l = 0.
 
     It is tabulated to l = 4096, which is the default `lmax`, and continued beyond as a power law.
+
+    Parameters
+    ----------
+    cosmology : str, mapping or cosmology object
+        Anything that `as_cosmology` takes.
+    lmax : int, optional
+
+    Returns
+    -------
+    ndarray, shape (lmax + 1,)
+
+    Examples
+    --------
+    >>> import isw
+    >>> isw.cmb_spectrum("planck18", lmax=100).shape
+    (101,)
     """
     tt = as_cosmology(cosmology).tt
     last = len(tt) - 1

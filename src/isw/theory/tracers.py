@@ -90,7 +90,15 @@ class Galaxies:
 
 @dataclass(frozen=True)
 class CmbLensing:
-    """The convergence κ of the CMB as a tracer of matter."""
+    """The convergence κ of the CMB as a tracer of matter.
+
+    Examples
+    --------
+    >>> import isw
+    >>> spectra = isw.joint_spectra([isw.Galaxies(([0.4, 0.7], [1]), bias=2), isw.CmbLensing()], lmax=10)
+    >>> spectra.gt_matrix.shape
+    (2, 11)
+    """
 
     def kernel(self, shells: Shells, *, rsd: bool = False) -> Kernel:
         return Kernel(lensing=convergence(shells, 1 - shells.r / shells.cosmology.distance[-1]))

@@ -96,8 +96,32 @@ def reconstruct_isw(
 ) -> IswField:
     """The ISW field C_Tg C_gg⁻¹ g of masked tracers: Eq 20 of Dupé et al. (2011) on a cut sky.
 
-    The arguments are those of `detect`. `nside` and `frame` are the result's, by default the coarsest
-    tracer's nside. The uncertainty from the gaps is measured on `draws` simulated sets of tracers.
+    Parameters
+    ----------
+    galaxies : map, Tracer or list of Tracer
+    spectra, nz, bias, galaxies_mask, shot_noise, templates, lmax : optional
+        As in `detect`.
+    cosmology, physics, limber, mask_threshold, check, rng, workers : optional
+        As in `detect`.
+    nside : int, optional
+        The result's. By default it is the coarsest tracer's.
+    frame : str
+        The result's.
+    draws : int
+        Simulated sets of tracers, on which the uncertainty from the gaps is measured.
+
+    Returns
+    -------
+    IswField
+        The field's `map` and its `error_map`, in µK.
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> field = isw.reconstruct_isw(sky.galaxies, sky.spectra, galaxies_mask=sky.galaxies_mask, rng=1)
+    >>> field.map.shape
+    (768,)
     """
     seed, threads = root_seed(rng), worker_count(workers)
     count = whole_number("draws", draws, least=1, most=MAX_FIELD_DRAWS)

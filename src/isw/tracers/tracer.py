@@ -49,6 +49,14 @@ class Tracer:
     lmin, lmax : int, optional
         Use only these of the analysis's multipoles.
     name : str, optional
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> tracer = isw.Tracer(sky.galaxies, sky.galaxies_mask, nz=isw.survey_preset("euclid").nz, name="deep")
+    >>> isw.detect(sky.cmb, [tracer], simulations=0).tracers[0].name
+    'deep'
     """
 
     map: MapLike

@@ -29,6 +29,16 @@ def roc_curves(
     masked : bool, optional
         One case. By default the full and the masked sky side by side, or on `ax` the masked one.
     ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> result = isw.campaign(survey="euclid", skies=4, nside=4, simulations=20, rng=1)
+    >>> figure = isw.plots.roc_curves(result)
     """
     cases = [masked] if masked is not None else [True] if ax else [False, True]
     chosen = _chosen(result, tests)
@@ -47,7 +57,24 @@ def roc_curves(
 
 
 def null_histogram(result: Campaign, *, ax: Axes | None = None) -> Figure:
-    """K4 on inpainted skies with no ISW effect, against the unit Gaussian (Dupé et al. 2011, Figure 1)."""
+    """K4 on inpainted skies with no ISW effect, against the unit Gaussian (Dupé et al. 2011, Figure 1).
+
+    Parameters
+    ----------
+    result : Campaign
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> result = isw.campaign(survey="euclid", skies=4, nside=4, simulations=20, rng=1)
+    >>> figure = isw.plots.null_histogram(result)
+    """
     null = style.expect(result, Campaign).null_k4
     if null is None:
         raise InputError("this campaign has no CMB mask, so it drew no null skies: K4 is a unit Gaussian")
@@ -64,7 +91,27 @@ def null_histogram(result: Campaign, *, ax: Axes | None = None) -> Figure:
 def significances(
     result: Campaign, tests: str | Sequence[str] | None = None, *, masked: bool = True, ax: Axes | None = None
 ) -> Figure:
-    """Each test's z over the skies with and without the ISW effect. `tests` is as in `roc_curves`."""
+    """Each test's z over the skies with and without the ISW effect. `tests` is as in `roc_curves`.
+
+    Parameters
+    ----------
+    result : Campaign
+    tests : names from ``result.tests``, optional
+    masked : bool
+        False shows the full sky.
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> result = isw.campaign(survey="euclid", skies=4, nside=4, simulations=20, rng=1)
+    >>> figure = isw.plots.significances(result)
+    """
     chosen = _chosen(result, tests)
     figure, axes = style.panels(len(chosen), columns=4, height=3, ax=ax)
     for panel, test in zip(axes, chosen, strict=True):

@@ -18,7 +18,23 @@ from isw.theory.spectra import covariance_root
 
 
 def null_distributions(result: Detection | Bootstrap) -> Figure:
-    """Each test's statistic on skies with no ISW effect, and the value observed."""
+    """Each test's statistic on skies with no ISW effect, and the value observed.
+
+    Parameters
+    ----------
+    result : Detection or Bootstrap
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=sky.cmb_mask, simulations=50)
+    >>> figure = isw.plots.null_distributions(result)
+    """
     if isinstance(result, Bootstrap):
         figure, axes = style.panels(1)
         style.draw_histogram(axes[0], result.null, f"{result.null.size:,} resamples")
@@ -44,7 +60,25 @@ def null_distributions(result: Detection | Bootstrap) -> Figure:
 
 
 def cross_spectrum(result: Detection, *, ax: Axes | None = None) -> Figure:
-    """Each tracer's bandpowers with the CMB, times l, with their null errors and the theory."""
+    """Each tracer's bandpowers with the CMB, times l, with their null errors and the theory.
+
+    Parameters
+    ----------
+    result : Detection
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=sky.cmb_mask, simulations=50)
+    >>> figure = isw.plots.cross_spectrum(result)
+    """
     binned = style.expect(result, Detection).cross_spectrum
     if binned is None:
         raise InputError("this result keeps no cross spectrum; plot one that isw.detect returned")
@@ -52,7 +86,25 @@ def cross_spectrum(result: Detection, *, ax: Axes | None = None) -> Figure:
 
 
 def signal_by_scale(result: Detection, *, ax: Axes | None = None) -> Figure:
-    """The cross spectrum over the theory's in a few wide bins, each with a like share of the signal."""
+    """The cross spectrum over the theory's in a few wide bins, each with a like share of the signal.
+
+    Parameters
+    ----------
+    result : Detection
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=sky.cmb_mask, simulations=50)
+    >>> figure = isw.plots.signal_by_scale(result)
+    """
     binned = style.expect(result, Detection).cross_spectrum
     if binned is None or binned.theory is None:
         raise InputError("this result keeps no cross spectrum with a theory; give isw.detect an n(z)")
@@ -80,7 +132,25 @@ def signal_by_scale(result: Detection, *, ax: Axes | None = None) -> Figure:
 
 
 def tracer_power(result: Detection, *, ax: Axes | None = None) -> Figure:
-    """Each tracer's own power against its clustering and noise, with any excess shaded."""
+    """Each tracer's own power against its clustering and noise, with any excess shaded.
+
+    Parameters
+    ----------
+    result : Detection
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, simulations=0)
+    >>> figure = isw.plots.tracer_power(result)
+    """
     tracers = [each for each in style.expect(result, Detection).tracers if each.power]
     if not tracers:
         raise InputError("this result keeps no model of its tracers; give isw.detect an n(z) or spectra")
@@ -114,7 +184,25 @@ def tracer_power(result: Detection, *, ax: Axes | None = None) -> Figure:
 
 
 def tracer_amplitudes(result: Detection, *, ax: Axes | None = None) -> Figure:
-    """The exact amplitude of each tracer alone and of all together, with total errors."""
+    """The exact amplitude of each tracer alone and of all together, with total errors.
+
+    Parameters
+    ----------
+    result : Detection
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate(isw.survey_preset("euclid").split(2), 8, rng=1)
+    >>> result = isw.detect(sky.cmb, list(sky.galaxies), sky.spectra, simulations=0)
+    >>> figure = isw.plots.tracer_amplitudes(result)
+    """
     outcomes = [(each.name, each.exact) for each in style.expect(result, Detection).tracers]
     named = [(name, exact) for name, exact in [*outcomes, ("All", result.exact)] if exact]
     if not named:
@@ -130,17 +218,71 @@ def tracer_amplitudes(result: Detection, *, ax: Axes | None = None) -> Figure:
 
 
 def correlation_function(result: Detection, *, ax: Axes | None = None) -> Figure:
-    """The angular cross-correlation with the theory. It needs ``estimators="correlation_function"``."""
+    """The angular cross-correlation with the theory. It needs ``estimators="correlation_function"``.
+
+    Parameters
+    ----------
+    result : Detection
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, estimators="correlation_function")
+    >>> figure = isw.plots.correlation_function(result)
+    """
     return _of_estimator(result, "correlation_function", ax)
 
 
 def needlets(result: Detection, *, ax: Axes | None = None) -> Figure:
-    """The needlet covariance at each scale with the theory. It needs ``estimators="needlets"``."""
+    """The needlet covariance at each scale with the theory. It needs ``estimators="needlets"``.
+
+    Parameters
+    ----------
+    result : Detection
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, estimators="needlets")
+    >>> figure = isw.plots.needlets(result)
+    """
     return _of_estimator(result, "needlets", ax)
 
 
 def grid_significances(result: DetectionGrid, *, ax: Axes | None = None) -> Figure:
-    """The exact z, or with no theory the correlation's, for each map and range of multipoles."""
+    """The exact z, or with no theory the correlation's, for each map and range of multipoles.
+
+    Parameters
+    ----------
+    result : DetectionGrid
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, ranges=[(2, 8), (2, 16)], simulations=0)
+    >>> figure = isw.plots.grid_significances(result)
+    """
     rows = style.expect(result, DetectionGrid).detections
     figure, (panel,) = style.panels(1, ax=ax)
     panel.axhspan(-2, 2, color=style.PALE, alpha=0.5, linewidth=0, label="95% of skies with no ISW effect")
@@ -157,7 +299,27 @@ def grid_significances(result: DetectionGrid, *, ax: Axes | None = None) -> Figu
 
 
 def bandpowers(result: PowerSpectrum, *, unit: str = "the two maps' units", ax: Axes | None = None) -> Figure:
-    """What `power_spectrum` measured, times l(l + 1)/2π. `unit` is that of C_l, such as "µK²"."""
+    """What `power_spectrum` measured, times l(l + 1)/2π. `unit` is that of C_l, such as "µK²".
+
+    Parameters
+    ----------
+    result : PowerSpectrum
+    unit : str
+        For the axis's label.
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.power_spectrum(sky.cmb)
+    >>> figure = isw.plots.bandpowers(result, unit="µK²")
+    """
     ell = style.expect(result, PowerSpectrum).ell
     figure, (panel,) = style.panels(1, ax=ax)
     # The harmonic mean of l(l + 1) over a bin, with which a flat spectrum stays flat.

@@ -34,6 +34,14 @@ def contours(result: Fit, names: str | Sequence[str] | None = None) -> Figure:
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> bands = isw.bandpowers(sky.cmb, sky.galaxies, nz=isw.survey_preset("euclid").nz)
+    >>> result = isw.fit(bands, ["A"], rng=1)
+    >>> figure = isw.plots.contours(result, ["A", "bias_galaxies"])
     """
     chain = style.expect(result, Fit).chain
     usual = list(result.parameters or chain)[:MOST_PARAMETERS]
@@ -72,6 +80,14 @@ def best_fit(result: Fit, *, temperature: bool | None = None) -> Figure:
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> bands = isw.bandpowers(sky.cmb, sky.galaxies, nz=isw.survey_preset("euclid").nz)
+    >>> result = isw.fit(bands, ["A"], rng=1)
+    >>> figure = isw.plots.best_fit(result)
     """
     spectra = [
         each for each in style.expect(result, Fit).spectra if temperature in (None, each.with_temperature)

@@ -8,7 +8,24 @@ from isw.report.plots import style
 
 
 def build_up(result: Forecast, *, ax: Axes | None = None) -> Figure:
-    """The signal-to-noise ratio up to each multipole, for each tracer alone and for all together."""
+    """The signal-to-noise ratio up to each multipole, for each tracer alone and for all together.
+
+    Parameters
+    ----------
+    result : Forecast
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> result = isw.forecast("euclid", lmax=50)
+    >>> figure = isw.plots.build_up(result)
+    """
     tracers = style.expect(result, Forecast).tracers
     figure, (panel,) = style.panels(1, height=4, ax=ax)
     marker = "o" if result.ell.size == 1 else ""

@@ -64,6 +64,13 @@ def angular_correlation(
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.large_angle_anomalies(sky.cmb, sky.cmb_mask, simulations=100, rng=1)
+    >>> figure = isw.plots.angular_correlation(result)
     """
     treatments = _treatments(result, treatment)
     figure, axes = style.panels(len(treatments), columns=2, ax=ax)
@@ -104,6 +111,13 @@ def lmax_scans(result: LargeAngles, statistic: str | None = None, *, ax: Axes | 
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.large_angle_anomalies(sky.cmb, sky.cmb_mask, simulations=100, rng=1)
+    >>> figure = isw.plots.lmax_scans(result)
     """
     treatments = _treatments(result)
     if not result.choices.scan:
@@ -140,6 +154,13 @@ def local_variance(result: LargeAngles, treatment: str | None = None, *, ax: Axe
     Returns
     -------
     Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.large_angle_anomalies(sky.cmb, sky.cmb_mask, simulations=100, rng=1)
+    >>> figure = isw.plots.local_variance(result)
     """
     treatments = _treatments(result, treatment)
     figure, axes = style.panels(len(treatments), columns=2, height=2.7 if len(treatments) > 1 else 3.6, ax=ax)

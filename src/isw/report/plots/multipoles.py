@@ -40,6 +40,17 @@ def posteriors(
         For `LargeAngles`, show the constrained realisations over whole isotropic skies instead.
     ax : matplotlib.axes.Axes, optional
         For one statistic.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.multipole_anomalies(isw.multipole_posterior(sky.cmb), samples=1000, rng=1)
+    >>> figure = isw.plots.posteriors(result, ["power2", "axes"])
     """
     treatments: Mapping[str, Treatment | LargeAngleTreatment] = (
         result if isinstance(result, LargeAngles) else style.expect(result, Anomalies)
@@ -105,6 +116,17 @@ def multipole_vectors(
     ells : list of int, optional
         By default the lowest two that were fitted.
     ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.multipole_anomalies(isw.multipole_posterior(sky.cmb), samples=1000, rng=1)
+    >>> figure = isw.plots.multipole_vectors(result)
     """
     treatments = style.expect(result, Anomalies).treatments
     names = list(treatments) if treatment is None else [one_of("treatment", treatment, treatments)]

@@ -46,6 +46,16 @@ def sky_map(
     limits : (low, high), optional
         The colour scale. By default it is centred on 0 if the map has both signs.
     ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> figure = isw.plots.sky_map(sky.cmb, sky.cmb_mask, title="CMB", unit="µK")
     """
     field = observe_field(sky, mask, check=False, name="sky")
     if field.values.ndim > 1:
@@ -67,7 +77,23 @@ def _drawable(label: str) -> str:
 
 
 def inpainted_maps(result: Detection) -> Figure:
-    """The CMB map and each tracer, masked and inpainted, less their monopole, dipole and templates."""
+    """The CMB map and each tracer, masked and inpainted, less their monopole, dipole and templates.
+
+    Parameters
+    ----------
+    result : Detection
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=sky.cmb_mask, simulations=50)
+    >>> figure = isw.plots.inpainted_maps(result)
+    """
     previews, frame = style.expect(result, Detection).previews, result.settings["frame"]
     if not previews:
         raise InputError("this result keeps no maps; plot one that isw.detect returned")
@@ -87,7 +113,25 @@ def inpainted_maps(result: Detection) -> Figure:
 
 
 def isw_map(result: Detection, *, ax: Axes | None = None) -> Figure:
-    """The ISW field that the inpainted tracers predict (Dupé et al. 2011, Eq 20)."""
+    """The ISW field that the inpainted tracers predict (Dupé et al. 2011, Eq 20).
+
+    Parameters
+    ----------
+    result : Detection
+    ax : matplotlib.axes.Axes, optional
+        Draw on this panel of your own figure.
+
+    Returns
+    -------
+    Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=sky.cmb_mask, simulations=50)
+    >>> figure = isw.plots.isw_map(result)
+    """
     modes, settings = style.expect(result, Detection).isw_modes, result.settings
     if modes is None:
         raise InputError("this detection had no theory, so it has no ISW map; give nz= or spectra=")

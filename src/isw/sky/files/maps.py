@@ -201,6 +201,10 @@ def write_map(path: FilePath, skymap: SkyMap | Array) -> None:
     skymap : SkyMap or array
         A stack gets one column for each map. Missing pixels become UNSEEN.
 
+    Returns
+    -------
+    None
+
     Examples
     --------
     >>> import tempfile
