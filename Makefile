@@ -3,13 +3,17 @@ VENV := .venv
 BIN := $(VENV)/bin
 NATIVE := pyproject.toml setup.py $(wildcard src/isw/_core/*.pyx src/isw/_core/*.pxd src/isw/_core/kernels/*)
 
-.PHONY: demo test lint bench sdist wheel newest sanitize cross-compile clean
+.PHONY: demo test docs lint bench sdist wheel newest sanitize cross-compile clean
 
 demo: $(VENV)/.built
-	$(BIN)/isw demo
+	$(BIN)/isw demo --report demo.html
 
 test: $(VENV)/.test
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --dist loadfile
+
+docs: $(VENV)/.docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --doctree-dir build/doctrees docs build/docs
+	@echo "The manual is at build/docs/index.html"
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -39,7 +43,7 @@ cross-compile:
 	$(PYTHON) .ci/cross_compile.py
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/isw/_core/*.so
+	rm -rf $(VENV) build dist docs/api docs/executed src/*.egg-info src/isw/_core/*.so
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -49,6 +53,6 @@ $(VENV)/.built: $(NATIVE) | $(BIN)/python
 	touch $@
 
 # isw is installed by now, so naming it adds the extra without compiling the kernels again.
-$(VENV)/.test $(VENV)/.lint $(VENV)/.release: $(VENV)/.%: $(VENV)/.built
+$(VENV)/.test $(VENV)/.docs $(VENV)/.lint $(VENV)/.release: $(VENV)/.%: $(VENV)/.built
 	$(BIN)/python -m pip install --quiet 'isw[$*]'
 	touch $@

@@ -1,0 +1,154 @@
+"""Sphinx settings. `make docs` runs the tutorials and builds the site, with no network."""
+
+import logging
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import matplotlib as mpl
+from docutils import nodes
+from matplotlib.figure import Figure
+from sphinx_gallery.scrapers import figure_rst, matplotlib_scraper
+
+import isw
+
+project = "isw"
+release = isw.__version__
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+    "sphinx_click",
+    "sphinx_copybutton",
+    "sphinx_gallery.gen_gallery",
+]
+exclude_patterns = ["tutorials"]
+myst_heading_anchors = 3
+highlight_language = "text"
+default_role = "code"
+smartquotes = False  # It would turn the "--" of an option into a dash.
+
+html_theme = "furo"
+html_title = f"isw {release}"
+html_show_copyright = False
+html_copy_source = False
+html_static_path = ["static"]
+html_css_files = ["site.css"]
+copybutton_exclude = ".gp, .go"
+
+autodoc_typehints = "none"
+autodoc_member_order = "bysource"
+autodoc_preserve_defaults = True
+maximum_signature_line_length = 400
+napoleon_google_docstring = False
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+toc_object_entries_show_parents = "hide"
+
+# Each page of the API reference, and the subpackages whose public names it shows.
+API_PAGES = {
+    "Maps, masks and catalogues": ["sky"],
+    "Theory": ["theory"],
+    "Detection": ["detection", "tracers"],
+    "Bandpowers and fits": ["spectra", "inference"],
+    "Stacking": ["stacking"],
+    "Filling gaps": ["filling"],
+    "Mocks and campaigns": ["mocks", "campaigns"],
+    "Low multipoles and anomalies": ["multipoles", "anomalies"],
+    "Harmonics and statistics": ["harmonics", "stats"],
+    "Results and errors": ["report", "_base"],
+}
+
+
+def write_api_pages(app):
+    names = defaultdict(list)
+    for name in sorted(set(isw.__all__) - {"plots"}, key=lambda name: (name[0].isupper(), name)):
+        names[getattr(isw, name).__module__.split(".")[1]].append(name)
+    pages = {
+        packages[0]: (title, "isw", [name for package in packages for name in names.pop(package, [])])
+        for title, packages in API_PAGES.items()
+    }
+    assert not names, f"add {list(names)} to API_PAGES"
+    pages["plots"] = ("Plots", "isw.plots", isw.plots.__all__)
+    pages["healpy"] = ("Additions to healpy", "isw.healpy", ["install", "get_threads", "set_threads"])
+    folder = Path(app.srcdir, "api")
+    folder.mkdir(exist_ok=True)
+    for stem, (title, module, members) in pages.items():
+        lines = [title, "=" * len(title), f"\n.. currentmodule:: {module}"]
+        for name in members:
+            is_class = name[0].isupper()
+            lines.append(
+                f"\n.. autoclass:: {name}\n   :members:" if is_class else f"\n.. autofunction:: {name}"
+            )
+        (folder / f"{stem}.rst").write_text("\n".join(lines) + "\n", "utf-8")
+
+
+def hide_result_signatures(app, kind, name, thing, options, signature, returns):
+    """Results are returned and never built by hand, so their attributes say all."""
+    is_result = kind == "class" and signature and "Parameters\n" not in (thing.__doc__ or "")
+    return ("", None) if is_result else None
+
+
+def keep_wildcards(app, context, lines):
+    """A command's help is plain text, in which * does not start italics."""
+    lines[:] = [line if line.startswith("..") else line.replace("*", r"\*") for line in lines]
+
+
+def fit_links_to_site(app, page, source):
+    """Links are written for a code host, where a tutorial is its source and the README is one folder up."""
+    if page == "index":
+        readme = Path(app.srcdir).parent.joinpath("README.md").read_text("utf-8").partition("\n## Manual")[0]
+        readme = re.sub(r"\]\((?!\w+:|#)", "](../", readme).replace("](../docs/", "](")
+        source[0] = readme + source[0][source[0].index("\n```{toctree}") :]
+    source[0] = re.sub(r"(\]\((?:\.\./)?)tutorials/(\w+)\.py", r"\1executed/\2.rst", source[0])
+
+
+def link_public_names(app, tree, page):
+    """`isw.detect` in the text leads to its entry in the API reference, as does `detect` in the index."""
+    known = app.env.domains.python_domain.objects
+    for literal in list(tree.findall(nodes.literal)):
+        text = literal.astext()
+        entry = known.get(f"isw.{text}" if page == "reference" or page.startswith("api/") else text)
+        if entry and not isinstance(literal.parent, nodes.reference | nodes.title):
+            address = f"{app.builder.get_relative_uri(page, entry.docname)}#{entry.node_id}"
+            literal.replace_self(nodes.reference("", "", literal.deepcopy(), refuri=address, internal=True))
+
+
+def last_figure(block, block_vars, gallery_conf):
+    """As in a notebook, a cell shows pyplot's figures, or the figure that it ends with."""
+    names = block_vars["example_globals"]
+    figure, names["___"] = names.get("___"), None  # Where sphinx-gallery keeps a cell's last value.
+    if not isinstance(figure, Figure):
+        return matplotlib_scraper(block, block_vars, gallery_conf)
+    path = next(block_vars["image_path_iterator"])
+    figure.savefig(path, dpi=130)
+    return figure_rst([path], gallery_conf["src_dir"], "The figure that this cell draws")
+
+
+mpl.use("agg")
+logging.getLogger("healpy").setLevel(logging.WARNING)  # The theme turns on every library's INFO messages.
+suppress_warnings = ["config.cache"]  # The scraper is a function, which Sphinx cannot keep between builds.
+sphinx_gallery_conf = {
+    "examples_dirs": "tutorials",
+    "gallery_dirs": "executed",
+    "filename_pattern": r"\.py$",
+    "within_subsection_order": "FileNameSortKey",
+    "image_scrapers": (last_figure,),
+    "capture_repr": (),
+    "reset_modules": ("matplotlib",),
+    "first_notebook_cell": "%matplotlib inline",
+    "download_all_examples": False,
+    "show_signature": False,
+    "write_computation_times": False,
+    "remove_config_comments": True,
+    "abort_on_example_error": True,
+    "run_stale_examples": True,
+}
+
+
+def setup(app):
+    app.connect("builder-inited", write_api_pages)
+    app.connect("autodoc-process-signature", hide_result_signatures)
+    app.connect("sphinx-click-process-options", keep_wildcards)
+    app.connect("source-read", fit_links_to_site)
+    app.connect("doctree-resolved", link_public_names)
