@@ -20,7 +20,7 @@ from isw.inference.search import Search
 from isw.spectra.results import Bandpowers
 
 MOST_SAMPLES = 1_000_000
-_DEFAULT_SAMPLES = (4000, 300, 2000)
+_DEFAULT_SAMPLES = (4000, 300, 1500)
 """With no late-time parameter, one, and more. Stratified draws of one are worth more than their number."""
 _CHAIN_ROWS = 4000
 _AT_A_LIMIT = math.exp(-2)

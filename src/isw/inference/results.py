@@ -1,7 +1,7 @@
 """What a fit found."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -26,7 +26,7 @@ class FittedSpectrum:
     model: Array
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Fit(Result):
     """The posterior of some parameters, given bandpowers.
 
@@ -68,25 +68,29 @@ class Fit(Result):
     parameters: tuple[str, ...]
     mean: dict[str, float]
     error: dict[str, float]
-    interval: dict[str, tuple[float, float]] = field(repr=False)
-    interval95: dict[str, tuple[float, float]] = field(repr=False)
-    best: dict[str, float] = field(repr=False)
-    priors: dict[str, Prior] = field(repr=False)
+    interval: dict[str, tuple[float, float]]
+    interval95: dict[str, tuple[float, float]]
+    best: dict[str, float]
+    priors: dict[str, Prior]
     prior_limited: dict[str, str]
-    chain: dict[str, Array] = field(repr=False)
-    chain_chi2: Array = field(repr=False)
+    chain: dict[str, Array]
+    chain_chi2: Array
     chi2: float
     degrees_of_freedom: int
     pvalue: float | None
     delta_chi2: float | None
     significance: float | None
-    convergence: Convergence = field(repr=False)
-    spectra: tuple[FittedSpectrum, ...] = field(repr=False)
+    convergence: Convergence
+    spectra: tuple[FittedSpectrum, ...]
     seed: int
-    assumptions: tuple[str, ...] = field(repr=False)
+    assumptions: tuple[str, ...]
     doubts: tuple[str, ...] = ()
 
     __eq__ = Result.__eq__
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={self.mean[name]:.3g} ± {self.error[name]:.2g}" for name in self.parameters or self.mean)
+        return f"Fit({', '.join(shown)})"
 
     def save_getdist(self, root: FilePath) -> None:
         """Write the chain as ROOT.txt, ROOT.paramnames and ROOT.ranges, for ``getdist.loadMCSamples(root)``.
