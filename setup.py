@@ -21,6 +21,7 @@ PRECISIONS = {
     "alignment": (64,),
     "alms": (),
     "cpu": (),
+    "discs": (64,),
     "legendre": (64,),
     "masked": (32, 64),
     "metropolis": (64,),

@@ -65,6 +65,11 @@ from .spectra.power_spectrum import PowerSpectrum as PowerSpectrum
 from .spectra.power_spectrum import power_spectrum as power_spectrum
 from .spectra.results import Bandpowers as Bandpowers
 from .spectra.sacc_files import read_bandpowers as read_bandpowers
+from .stacking.objects import Objects as Objects
+from .stacking.objects import read_objects as read_objects
+from .stacking.results import Stack as Stack
+from .stacking.stack import stack as stack
+from .stacking.stack import stack_values as stack_values
 from .stats.bootstrap import Bootstrap as Bootstrap
 from .stats.bootstrap import wild_bootstrap as wild_bootstrap
 from .theory.cmb import cmb_spectrum as cmb_spectrum

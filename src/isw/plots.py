@@ -17,6 +17,7 @@ from isw.report.plots.forecast import build_up
 from isw.report.plots.large_angles import angular_correlation, lmax_scans, local_variance
 from isw.report.plots.multipoles import multipole_vectors, posteriors
 from isw.report.plots.sky import inpainted_maps, isw_map, sky_map
+from isw.report.plots.stack import stack_by_radius, stack_image, stack_profile
 
 __all__ = [
     "angular_correlation",
@@ -40,6 +41,9 @@ __all__ = [
     "signal_by_scale",
     "significances",
     "sky_map",
+    "stack_by_radius",
+    "stack_image",
+    "stack_profile",
     "tracer_amplitudes",
     "tracer_power",
 ]

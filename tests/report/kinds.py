@@ -66,6 +66,14 @@ MAKERS = {
     "multipoles": _multipoles,
     "posterior": lambda: isw.multipole_posterior(sky().cmb, sky().cmb_mask),
     "power_spectrum": lambda: isw.power_spectrum(sky().cmb, mask=sky().cmb_mask),
+    "stack": lambda: isw.stack(
+        sky().cmb,
+        ([20, 140, 260], [45, -60, 70]),
+        cmb_mask=sky().cmb_mask,
+        radii=[12, 18, 24],
+        galaxies=isw.Tracer(sky().galaxies, sky().galaxies_mask, nz=SURVEY.nz, name=AWKWARD),
+        rng=9,
+    ),
 }
 
 

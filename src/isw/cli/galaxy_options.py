@@ -1,6 +1,7 @@
 """The galaxies as a map or a catalogue, with their mask and their completeness or randoms."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import click
 
 from isw.cli.map_options import Command, MapOption, map_option, with_options
 
-_CATALOGUE: dict[str, dict[str, Any]] = {
+CATALOGUE: dict[str, dict[str, Any]] = {
     "nside": {"type": int, "help": "Resolution at which catalogues are binned.  [default: 128]"},
     "table": {"metavar": "NAME", "help": "FITS extension.  [default: the first with positions]"},
     "positions": {"nargs": 2, "metavar": "LON LAT", "help": "Position columns.  [default: RA Dec, or l b]"},
@@ -65,6 +66,20 @@ class GalaxyOptions:
         return [*self.given.paths, *filter(None, others)]
 
 
+def catalogue_options(companions: dict[str, dict[str, Any]]) -> Callable[[Command], Command]:
+    options = [click.option(f"--catalogue-{suffix}", **settings) for suffix, settings in companions.items()]
+    return functools.partial(with_options, options=options)
+
+
+def catalogue_settings(given: dict[str, Any], companions: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """Take those options out of `given`, as the arguments of a catalogue's reader."""
+    settings = {}
+    for name in (suffix.replace("-", "_") for suffix in companions):
+        if (value := given.pop(f"catalogue_{name}")) is not None:
+            settings["positions_frame" if name == "frame" else name] = False if value == "none" else value
+    return settings
+
+
 def galaxy_options(command: Command) -> Command:
     """Add ``--galaxies``, ``--catalogue`` and their companions. The command receives `galaxies`."""
 
@@ -74,14 +89,10 @@ def galaxy_options(command: Command) -> Command:
     ) -> Any:
         if galaxies.maps and catalogue:
             raise click.UsageError("give either --galaxies, a map, or --catalogue")
-        settings = {}
-        for suffix in _CATALOGUE:
-            name = suffix.replace("-", "_")
-            value = given.pop(f"catalogue_{name}")
-            if value is not None and not (catalogue or randoms):
-                raise click.UsageError(f"--catalogue-{suffix} needs --catalogue or --randoms")
-            if value is not None:
-                settings["positions_frame" if name == "frame" else name] = False if value == "none" else value
+        typed = [each for each in CATALOGUE if given[f"catalogue_{each.replace('-', '_')}"] is not None]
+        if typed and not (catalogue or randoms):
+            raise click.UsageError(f"--catalogue-{typed[0]} needs --catalogue or --randoms")
+        settings = catalogue_settings(given, CATALOGUE)
         return command(
             galaxies=GalaxyOptions(galaxies, completeness.map, catalogue, randoms, settings), **given
         )
@@ -90,7 +101,7 @@ def galaxy_options(command: Command) -> Command:
         map_option("galaxies", "Galaxy counts or overdensity.", required=False, unit=False),
         click.option("--catalogue", metavar="FILE", help="Galaxies as a FITS, Parquet or text catalogue."),
         click.option("--randoms", metavar="FILE", help="A random catalogue that traces the selection."),
-        *(click.option(f"--catalogue-{suffix}", **settings) for suffix, settings in _CATALOGUE.items()),
+        catalogue_options(CATALOGUE),
         map_option(
             "completeness",
             "A map of the selection, to correct the counts.",

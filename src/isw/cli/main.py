@@ -15,7 +15,7 @@ from isw._base.version import VERSION
 from isw.cli.console import progress_bar, warning_line
 
 # Each is a module of this package with a click command named `command`. They import NumPy only when run.
-COMMANDS = ("campaign", "demo", "detect", "fit", "forecast", "info", "inpaint", "multipoles")
+COMMANDS = ("campaign", "demo", "detect", "fit", "forecast", "info", "inpaint", "multipoles", "stack")
 
 
 class _Commands(click.Group):

@@ -18,9 +18,20 @@ from isw.inference.forecast import Forecast
 from isw.inference.results import Fit
 from isw.multipoles.chain import Chain
 from isw.multipoles.posterior import Posterior
-from isw.report.plots import bandpowers, campaign, detection, fit, forecast, large_angles, multipoles, sky
+from isw.report.plots import (
+    bandpowers,
+    campaign,
+    detection,
+    fit,
+    forecast,
+    large_angles,
+    multipoles,
+    sky,
+    stack,
+)
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.spectra.results import Bandpowers
+from isw.stacking.results import Stack
 from isw.stats.bootstrap import Bootstrap
 
 _DRAWING = threading.Lock()
@@ -66,6 +77,8 @@ def figures_of(result: Result) -> Iterator[Captioned]:
         case Bootstrap():
             caption = "The statistic in each resample with no correlation, and in the data."
             yield Captioned("Null distribution", detection.null_distributions(result), caption)
+        case Stack():
+            yield from _of_stack(result)
         case Bandpowers():
             caption = "Auto spectra and spectra with the CMB. Open points mark bands with excess power."
             yield Captioned("Bandpowers", bandpowers.spectra(result), caption)
@@ -170,3 +183,16 @@ def _of_campaign(result: Campaign) -> Iterator[Captioned]:
             "The tests take their errors from these skies, and do not assume the Gaussian."
         )
         yield Captioned("The null after inpainting", campaign.null_histogram(result), caption)
+
+
+def _of_stack(result: Stack) -> Iterator[Captioned]:
+    if result.filter != "profile":
+        caption = (
+            "The radii are correlated, and one of many leaves the bands more often than one alone would."
+        )
+        yield Captioned("By radius", stack.stack_by_radius(result), caption)
+    caption = "The mean in rings about the objects. Large scales of the CMB move all the rings together."
+    yield Captioned("Profile", stack.stack_profile(result), caption)
+    if result.image is not None:
+        caption = "The mean patch about the objects. Circles mark the filter at its most extreme radius."
+        yield Captioned("Stacked image", stack.stack_image(result), caption)

@@ -49,20 +49,20 @@ def _verdict(result: Fit) -> str:
 def _constraint(result: Fit, name: str) -> str:
     side, error = result.prior_limited.get(name), result.error[name]
     if side is None:
-        return f"{name} = {_rounded(result.mean[name], error)} ± {_rounded(error, error)}."
+        return f"{name} = {rounded(result.mean[name], error)} ± {rounded(error, error)}."
     if side == "both":
         return f"The data barely constrain {name}: its prior sets both limits."
     sign, share = ("<", 0.95) if side == "lower" else (">", 0.05)
-    limit = _rounded(float(np.quantile(result.chain[name], share)), error)
+    limit = rounded(float(np.quantile(result.chain[name], share)), error)
     return f"{name} {sign} {limit} at 95%; its prior, and not the data, sets {_SIDES[side]}."
 
 
 def _parameters(result: Fit, title: str, names: list[str]) -> Table:
     def row(name: str) -> list[str]:
         error = result.error[name]
-        values = [_rounded(value, error) for value in (result.mean[name], error, result.best[name])]
+        values = [rounded(value, error) for value in (result.mean[name], error, result.best[name])]
         intervals = (
-            " to ".join(_rounded(limit, error) for limit in each[name])
+            " to ".join(rounded(limit, error) for limit in each[name])
             for each in (result.interval, result.interval95)
         )
         return [name + "*" * (name in result.prior_limited), *values, *intervals, str(result.priors[name])]
@@ -97,7 +97,7 @@ def _quality(result: Fit) -> Table:
     return Table("Quality", ("", "Value"), [*rows, ("Seed", str(result.seed))])
 
 
-def _rounded(value: float, error: float) -> str:
+def rounded(value: float, error: float) -> str:
     """To the error's second digit."""
     place = math.floor(math.log10(error)) - 1 if error > 0 else -3
     if place >= -5:

@@ -14,6 +14,7 @@ from isw.multipoles.chain import Chain
 from isw.multipoles.posterior import Posterior
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.spectra.results import Bandpowers
+from isw.stacking.results import Stack
 from isw.stats.bootstrap import Bootstrap
 
 KINDS = (
@@ -30,6 +31,7 @@ KINDS = (
     LargeAngles,
     Posterior,
     PowerSpectrum,
+    Stack,
 )
 
 

@@ -117,8 +117,8 @@ def read_catalogue(
     nside = whole_number("nside", nside, least=1, most=MAX_NSIDE)
     check_memory(96 * nside**2, f"a map of counts at nside={nside}", "lower nside")
     frame, workers = frame_name(frame), worker_count(workers)
-    _check_options(positions, angle_unit, z_range)
-    opened = partial(_open, path, table, [*(positions or ()), weight, redshift])
+    check_options(positions, angle_unit, z_range)
+    opened = partial(open_catalogue, path, table, [*(positions or ()), weight, redshift])
     with opened() as rows:
         columns = choose_columns(rows, positions, positions_frame, angle_unit, weight, redshift)
         if z_range is not None and columns.redshift is None:
@@ -141,7 +141,7 @@ def read_catalogue(
         with opened() as rows:
             counts, fine, tally = _accumulate(rows, binning, workers)
     if columns.units[0] is None:
-        _check_degrees(tally, rows.source)
+        check_degrees(tally.longitude, tally.latitude, rows.source)
     notes = _notes(rows, binning, tally, fine, nside)
     skymap = SkyMap(counts, frame=frame, unit="counts", source=rows.source, notes=notes)
     nz = redshifts_of.histogram(fine) if fine.any() else None
@@ -149,7 +149,7 @@ def read_catalogue(
 
 
 @contextmanager
-def _open(path: FilePath, name: str | None, chosen: Sequence[object]) -> Iterator[Table]:
+def open_catalogue(path: FilePath, name: str | None, chosen: Sequence[object]) -> Iterator[Table]:
     expected = partial(is_catalogue_heading, chosen=chosen)
     with open_tables(path, expected, bulk=True) as tables:
         likely = (table for table in tables if sum(expected(column.name) for column in table.columns) > 1)
@@ -209,12 +209,7 @@ class _Binning:
         return pixels, weights, fine, tally.plus(used)
 
     def _check(self, reach: list[float], weights: Array, redshifts: Array) -> None:
-        if reach[0] > 720 or reach[1] > 90.0001:
-            raise InputError(
-                f"{self.source} has longitudes up to {reach[0]:g}° and latitudes up to {reach[1]:g}°; "
-                "check positions= (--catalogue-positions) and angle_unit= (--catalogue-angle-unit), and "
-                "remove rows with placeholders"
-            )
+        check_reach(reach[0], reach[1], self.source)
         if weights.min(initial=0) < -1e-9 * weights.max(initial=0):
             raise InputError(
                 f"{self.source} has a negative weight, {weights.min():g}; remove such rows, or ignore the "
@@ -243,7 +238,7 @@ def _accumulate(rows: Table, binning: _Binning, workers: int) -> tuple[Array, Ar
     return counts, fine, tally
 
 
-def _check_options(
+def check_options(
     positions: Sequence[str | int] | None, angle_unit: str | None, z_range: Sequence[float] | None
 ) -> None:
     if positions is not None and np.shape(positions) != (2,):
@@ -254,16 +249,25 @@ def _check_options(
         raise InputError(f"z_range={z_range!r} is not a lower and a higher redshift")
 
 
-def _check_degrees(tally: _Tally, source: str) -> None:
+def check_reach(longitude: float, latitude: float, source: str) -> None:
+    if longitude > 720 or latitude > 90.0001:
+        raise InputError(
+            f"{source} has longitudes up to {longitude:g}° and latitudes up to {latitude:g}°; "
+            "check positions= (--catalogue-positions) and angle_unit= (--catalogue-angle-unit), and "
+            "remove rows with placeholders"
+        )
+
+
+def check_degrees(longitude: float, latitude: float, source: str) -> None:
     """Positions that just fit the range of radians or hours are more likely those than a tiny field."""
-    if tally.longitude <= 2 * math.pi + 1e-4 and tally.latitude <= math.pi / 2 + 1e-4:
+    if longitude <= 2 * math.pi + 1e-4 and latitude <= math.pi / 2 + 1e-4:
         unit = "rad"
-    elif tally.longitude <= 24 and (tally.latitude > 24 or tally.longitude > 23.5):
+    elif longitude <= 24 and (latitude > 24 or longitude > 23.5):
         unit = "hour"
     else:
         return
     raise InputError(
-        f"{source} states no unit for its positions, and its longitudes reach only {tally.longitude:.4g}; "
+        f"{source} states no unit for its positions, and its longitudes reach only {longitude:.4g}; "
         f"give angle_unit={unit!r} or 'deg' (--catalogue-angle-unit)"
     )
 

@@ -1,0 +1,62 @@
+import healpy as hp
+import numpy as np
+import pytest
+
+import isw
+from isw.harmonics.modes import gaussian_modes
+from isw.harmonics.transforms import synthesise
+from isw.harmonics.windows import pixel_window
+
+SIZES = [(64, 100, 5), (128, 1000, 10), (512, 10_000, 20)]
+
+
+def scene(nside, count, radii):
+    """A masked sky with no monopole or dipole, objects all over it, and radii from two pixels to 10°."""
+    rng, lmax, mask = np.random.default_rng(nside), 3 * nside - 1, isw.galactic_mask(nside) > 0
+    sky = synthesise(gaussian_modes(isw.cmb_spectrum(lmax=lmax) * pixel_window(nside, lmax) ** 2, rng), nside)
+    sky = np.where(mask, hp.remove_dipole(np.where(mask, sky, hp.UNSEEN)), 0)
+    objects = rng.uniform(0, 360, count), np.degrees(np.arcsin(rng.uniform(-1, 1, count)))
+    return sky, mask, objects, np.linspace(max(0.5, 128 / nside), 10, radii)
+
+
+def query_disc_loop(sky, mask, objects, radii):
+    """The sky is zero where masked, and a ring is the difference of two discs, which is the quickest form."""
+    nside, edges = hp.get_nside(sky), np.radians(np.outer([1, 2**0.5], radii))
+    sums = np.empty((2, *edges.shape, len(objects[0])))
+    for column, centre in enumerate(hp.ang2vec(*objects, lonlat=True)):
+        for place, edge in np.ndenumerate(edges):
+            pixels = hp.query_disc(nside, centre, edge)
+            sums[:, *place, column] = sky[pixels].sum(), np.count_nonzero(mask[pixels])
+    (inner, outer), (inside, within) = sums
+    with np.errstate(invalid="ignore", divide="ignore"):
+        hats = inner / inside - (outer - inner) / (within - inside)
+    return np.nanmean(np.where(within > inside, hats, np.nan), axis=1)
+
+
+@pytest.mark.parametrize(("nside", "count", "radii"), SIZES)
+def test_stack_values(race, nside, count, radii):
+    """Ours also checks the map and removes its dipole."""
+    sky, mask, objects, tried = scene(nside, count, radii)
+    race(
+        "top hats, values alone",
+        f"nside {nside}, {count:,} objects, {radii} radii",
+        lambda: np.nanmean(isw.stack_values(sky, objects, cmb_mask=mask, radii=tried, workers=1), axis=0),
+        {"query_disc loop": lambda: query_disc_loop(sky, mask, objects, tried)},
+        check=1e-6,
+        target=10 if count >= 10_000 else None,
+        scale=nside,
+    )
+
+
+@pytest.mark.parametrize(("nside", "count", "radii"), SIZES)
+def test_stack(race, threads, nside, count, radii):
+    sky, mask, objects, tried = scene(nside, count, radii)
+    race(
+        "stack with covariance, profile and image",
+        f"nside {nside}, {count:,} objects, {radii} radii",
+        lambda: isw.stack(sky, objects, cmb_mask=mask, radii=tried, rng=1, workers=threads),
+        {},
+        check=lambda result, _: bool((abs(result.z) < 4).all()),
+        within=3 if threads > 1 else None,
+        scale=nside,
+    )

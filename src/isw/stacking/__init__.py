@@ -1,0 +1,1 @@
+"""The CMB stacked on voids, superclusters or any other objects."""
