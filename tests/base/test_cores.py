@@ -8,13 +8,12 @@ from isw._base import cores
 
 PROGRAM = """
 import os
-from concurrent.futures import ThreadPoolExecutor
 {before}
 import {library}
 pinned = len(os.sched_getaffinity(0))
-from isw._base.cores import regain_cores, worker_count
-worker_count(1)
-print(pinned, len(ThreadPoolExecutor().submit(os.sched_getaffinity, 0).result()), regain_cores())
+from isw._base.workers import in_threads, worker_count
+(in_thread,) = in_threads(os.sched_getaffinity, [0], 2)
+print(pinned, len(in_thread), worker_count())
 """
 GIVEN = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
 
@@ -23,9 +22,9 @@ GIVEN = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else
 @pytest.mark.parametrize(("library", "allowed"), [("healpy", 2), ("camb", 2), ("camb", 1)])
 def test_an_openmp_library_does_not_take_the_jobs_cores(library, allowed):
     program = PROGRAM.format(before=f"os.sched_setaffinity(0, {GIVEN[-allowed:]})", library=library)
-    environment = os.environ | {"OMP_PROC_BIND": "spread", "OMP_PLACES": "threads"}
+    environment = os.environ | {"OMP_PROC_BIND": "spread", "OMP_PLACES": "threads", "OMP_NUM_THREADS": "2"}
     output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert output.split() == ["1", str(allowed), str(allowed)]
+    assert output.split() == ["1", str(allowed), str(min(allowed, cores.cpu_quota() or 2))]
 
 
 @pytest.mark.parametrize(

@@ -292,6 +292,8 @@ SOME = [0.3, 0.4, 0.5, 0.6]
         lambda hp: hp.Rotator(coord="GC")([*SOME, 5], [*SOME, 1]),
         lambda hp: hp.Rotator(coord="GC")(SOME, 1.0),
         lambda hp: hp.Rotator(coord="GC")(1.0),
+        lambda hp: hp.Rotator(coord="GC")(1.0, np.nan),
+        lambda hp: hp.get_interp_val(np.ma.array(np.ones(12)), SOME, 1),
         lambda hp: hp.Rotator(coord="GC")(SOME),
         lambda hp: hp.Rotator()(SOME, SOME, SOME),
         lambda hp: hp.Rotator(coord="GC").rotate_map_pixel(np.ones(13)),

@@ -14,6 +14,7 @@ from functools import partial
 from threading import Lock, Thread
 from typing import Protocol, TypeVar
 
+from isw._base.cores import regain_cores
 from isw._base.cores import worker_count as worker_count
 from isw._base.progress import Advance
 
@@ -74,6 +75,7 @@ def _start(target: Callable[[], None], compiled: bool) -> Callable[[], object]:
     `Thread.start` sleeps until the thread runs, which takes a tenth of a small transform. Compiled work needs
     nothing else from `threading`, and so goes without.
     """
+    regain_cores()
     if not compiled:
         (thread := Thread(target=target)).start()
         return thread.join
@@ -185,6 +187,7 @@ def in_threads(work: Callable[[Job], Result], jobs: Iterable[Job], workers: int)
         for job in jobs:
             yield work(job)
         return
+    regain_cores()
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
     try:
@@ -208,6 +211,7 @@ def interruptibly(work: Callable[[], Result]) -> Result:
         except Exception as error:
             outcome.set_exception(error)
 
+    regain_cores()
     # A pool's threads would hold up the interpreter's exit.
     Thread(target=run, daemon=True).start()
     return outcome.result()

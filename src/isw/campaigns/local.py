@@ -10,6 +10,7 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 from multiprocessing.connection import Connection
 
+from isw._base.cores import regain_cores
 from isw.campaigns.dispatch import Finished, Work, batches, finished
 from isw.campaigns.study import Record, Study
 
@@ -23,6 +24,7 @@ def on_cores(study: Study, skies: Sequence[int], workers: int) -> Finished:
     if workers == 1:
         yield from map(study.run, tasks)
         return
+    regain_cores()
     # Forking is unsafe on macOS, and a daemon, such as a worker of `multiprocessing.Pool`, may not.
     can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
     with (_forks if can_fork else _threads)(study, workers) as (pool, work):

@@ -99,7 +99,7 @@ class Maps:
         """Give the values the mask, unit and metadata that a weighted sum of `given` would have."""
         if self.masked:
             values, seen = np.split(values, 2)
-            values = np.ma.MaskedArray(values, seen == 0)
+            values = np.ma.MaskedArray(values, np.ma.nomask if given.mask is np.ma.nomask else seen == 0)
         if given.dtype.metadata:
             values = values.view((np.empty(0, given.dtype) * np.empty(0)).dtype)
         return values << given.unit if type(given) is Quantity else values

@@ -84,7 +84,9 @@ def rotateDirection(
     require(all(map(is_double, angles)), "not double precision")
     require(_shape_of(angles)[:1] == _shape_of(angles), "not one row of points")
     redo = partial(_healpys_direction, rotmat, lonlat=lonlat)
-    return evaluated(operation("turn_angles", lonlat=lonlat, matrix=rotmat), redo, angles, stacks=1).squeeze()
+    turned = evaluated(operation("turn_angles", lonlat=lonlat, matrix=rotmat), redo, angles, stacks=1)
+    require(type(turned) is np.ndarray, "a point is not finite")
+    return turned.squeeze()
 
 
 @accelerates(healpy.rotator.rotateVector)
