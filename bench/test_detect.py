@@ -22,16 +22,48 @@ def test_demo(race, threads):
     race("isw demo", "", Command("demo"), {}, check=lambda text, _: "effect is detected" in text, within=5)
 
 
-def test_real_sky(race, threads, data, tmp_path):
+@pytest.mark.parametrize(
+    ("case", "options", "within"), [("default", [], 2.7), ("exact amplitude alone", ["--simulations", 0], 1)]
+)
+def test_real_sky(race, threads, data, tmp_path, case, options, within):
     files = [word for option, name in REAL_SKY.items() for word in (option, data / name)]
     command = Command(
-        "detect", *files, "--cmb-fwhm", 60, "--lmax", 100, "--json", "result.json", folder=tmp_path
+        "detect", *files, "--cmb-fwhm", 60, "--lmax", 100, *options, "--json", "result.json", folder=tmp_path
     )
 
     def check(*_):
         return abs(json.loads((tmp_path / "result.json").read_text())["exact"]["z"] - 0.72) < 0.3
 
-    race("isw detect", "SMICA × 2MPZ, lmax 100, 1,000 null skies", command, {}, check=check, within=8)
+    race("isw detect", f"SMICA × 2MPZ, lmax 100, {case}", command, {}, check=check, within=within)
+
+
+def redshift_bins(count):
+    sky = isw.simulate(isw.survey_preset("euclid").split(count), 16, rng=1)
+    return sky, [isw.Tracer(*pair) for pair in zip(sky.galaxies, sky.galaxies_mask, strict=True)]
+
+
+@pytest.mark.parametrize("count", [6, pytest.param(60, marks=pytest.mark.full)])
+def test_many_tracers(race, threads, count):
+    sky, tracers = redshift_bins(count)
+    race(
+        "isw.detect",
+        f"nside 16, {count} tracers",
+        lambda: isw.detect(sky.cmb, tracers, sky.spectra, cmb_mask=sky.cmb_mask, rng=1, workers=threads),
+        {},
+        check=lambda result, _: abs(result.exact.value - 1) < 3 * result.exact.error,
+    )
+
+
+@pytest.mark.parametrize("count", [3, pytest.param(30, marks=pytest.mark.full)])
+def test_the_field_of_many_tracers(race, threads, count):
+    sky, tracers = redshift_bins(count)
+    race(
+        "isw.reconstruct_isw",
+        f"nside 16, {count} tracers",
+        lambda: isw.reconstruct_isw(tracers, sky.spectra, rng=1, workers=threads),
+        {},
+        check=lambda field, _: np.corrcoef(field.map, sky.isw)[0, 1] > 0.5,
+    )
 
 
 @pytest.mark.parametrize(

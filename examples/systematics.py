@@ -9,7 +9,6 @@ amplitudes depend on that choice and are illustrative; each z is a valid test wh
 import sys
 from pathlib import Path
 
-import healpy as hp
 import numpy as np
 
 import isw
@@ -22,12 +21,10 @@ def smooth_nz(median):
     return redshifts, redshifts**2 * np.exp(-((1.412 * redshifts / median) ** 1.5))
 
 
-directions = hp.pix2vec(64, np.arange(hp.nside2npix(64)))
-ecliptic_latitude = np.arcsin(hp.Rotator(coord="GE")(directions)[2])
 templates = {
     "dust": isw.read_map(data / "foregrounds/dust_545ghz_128.fits"),
     "stars": isw.read_map(data / "foregrounds/stars_64.npy", frame="equatorial"),
-    "ecliptic": np.abs(ecliptic_latitude),
+    "ecliptic": "ecliptic_latitude",
 }
 wise = isw.Tracer(
     isw.read_map(data / "galaxies/wise_128.fits", frame="equatorial"),
@@ -50,7 +47,6 @@ for tracers in ([wise], [catwise], [wise, catwise]):
         cmb_mask=data / "masks/planck_common_128.fits",
         templates=templates,
         lmax=60,
-        simulations=500,
         null_tests=True,
         rng=1,
     )

@@ -1,16 +1,20 @@
 """From masked tracers to the ISW field that they predict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
 from isw.harmonics.bands import weighting_lmax
+from isw.harmonics.gaussian import in_batches, unit_normals
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.masked.weighting import Weighting
-from isw.harmonics.modes import lmax_of, per_mode, with_length, with_lmax
+from isw.harmonics.modes import lmax_of, mode_count, per_mode, times_per_multipole, with_length, with_lmax
+from isw.theory.spectra import covariance_root
+
+BATCH = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +49,20 @@ class Reconstruction:
     def from_cut_sky(self, data: Modes, *, late: bool = False) -> Modes:
         """The ISW field's expectation given the observed pixels alone: C_Tg C_gg⁻¹ g."""
         return self._predicted(self.weighting.weighted(data), self.late if late else self.cross)
+
+    def gap_errors(self, count: int, seed: int) -> Modes:
+        """The late ISW field of a full sky less that of the cut sky, on `count` simulated sets of tracers."""
+        weighting = replace(self, workers=1).weighting
+        root = covariance_root(np.moveaxis(self.power[..., : weighting.lmax + 1], -1, 0))
+        shape = (len(self.power), mode_count(weighting.lmax))
+
+        def errors(rows: slice) -> Modes:
+            tracers = times_per_multipole(root, unit_normals(shape, rows, seed, dtype=float))
+            return self._predicted(weighting.full_sky(tracers) - weighting.filtered(tracers), self.late)
+
+        return np.concatenate(
+            list(in_batches(errors, count, self.workers, "Uncertainty of the ISW field", BATCH))
+        )
 
     def from_clustering(self, probes: Modes) -> Modes:
         """C_Tg C_gg⁻¹ C_gT times each probe: how the prediction follows a CMB sky with those modes."""

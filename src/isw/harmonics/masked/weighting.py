@@ -21,7 +21,7 @@ from isw.harmonics.solvers import conjugate_gradients, row_products
 NOISE_FLOOR = 1e-4
 # Combinations of fields with less than this share of the white level are copies of one another.
 REDUNDANT = 0.1
-# A spectrum that spans less than this factor converges sooner with no preconditioner.
+# A spectrum that spans less than this factor for each field converges sooner with no preconditioner.
 NEARLY_WHITE = 30
 TRACE_TOLERANCE = 0.01
 
@@ -83,6 +83,8 @@ class Weighting:
             (1 - self._values**-0.5) * np.where(aliased, 0.4, 1)[:, None], target.dtype
         )
 
+        preconditioned = self._values.max() > NEARLY_WHITE * len(self.footprints)
+
         def covariance(pair: Modes) -> Modes:
             return pair + self._paired(signal(pair[:, 1]))
 
@@ -93,7 +95,7 @@ class Weighting:
             covariance,
             self._paired(target),
             # The full-sky C⁻¹, as a square so that it stays positive where pixels alias.
-            lambda pair: whiten(whiten(pair)) if self._values.max() > NEARLY_WHITE else pair,
+            lambda pair: whiten(whiten(pair)) if preconditioned else pair,
             tolerance=tolerance,
             inner=lambda first, second: row_products(first[:, 0], second[:, 1]),
         )
