@@ -111,7 +111,7 @@ class Likelihood:
             spectra = [
                 " × ".join(pair) for pair, rows in self.bandpowers.spectra.items() if excess[rows].any()
             ]
-            notes.append(f"{excess.sum()} bands of {', '.join(spectra)} have excess power, and are left out.")
+            notes.append(f"Bands of {', '.join(spectra)} left out for their excess power: {excess.sum()}.")
             used[used] = ~excess
             self._use(used)
 

@@ -89,7 +89,9 @@ class Fit(Result):
     __eq__ = Result.__eq__
 
     def __repr__(self) -> str:
-        shown = (f"{name}={self.mean[name]:.3g} ± {self.error[name]:.2g}" for name in self.parameters or self.mean)
+        shown = (
+            f"{name}={self.mean[name]:.3g} ± {self.error[name]:.2g}" for name in self.parameters or self.mean
+        )
         return f"Fit({', '.join(shown)})"
 
     def save_getdist(self, root: FilePath) -> None:

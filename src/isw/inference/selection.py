@@ -59,8 +59,8 @@ def usable_bands(bandpowers: Bandpowers, cosmology: Cosmology, kmax: float | Non
         raise InputError(
             "no band is left to fit: all have excess power, or lie beyond kmax or the range of l"
         )
-    notes = [f"{excess.sum()} bands with excess power are left out."] if excess.any() else []
-    return used, notes + [f"{small.sum()} bands beyond k = {limit:g} / Mpc are left out."] * bool(small.any())
+    notes = [f"Bands left out for their excess power: {excess.sum()}."] if excess.any() else []
+    return used, notes + [f"Bands left out beyond k = {limit:g} / Mpc: {small.sum()}."] * bool(small.any())
 
 
 def redshift_edges(given: ArrayLike | None) -> Array:

@@ -100,14 +100,15 @@ def best_fit(result: Fit, *, temperature: bool | None = None) -> Figure:
     figure, axes = style.panels(len(spectra), columns=4 if many else 3, height=2.1 if many else 3.2)
     for ax, spectrum in zip(axes, spectra, strict=True):
         _draw_spectrum(ax, spectrum)
-    style.label_rows(axes, "ℓ C$_ℓ$ (µK)" if temperature else "ℓ C$_ℓ$")
+    style.label_rows(axes, "ℓ(ℓ + 1) C$_ℓ$ / 2π" + " (µK)" * bool(temperature))
     style.legend_below(figure, axes)
     return figure
 
 
 def _draw_spectrum(ax: Axes, spectrum: FittedSpectrum) -> None:
     ell, used = spectrum.ell, spectrum.used
-    values, errors = ell * spectrum.values, ell * spectrum.errors
+    scale = ell * (ell + 1) / (2 * np.pi)
+    values, errors = scale * spectrum.values, scale * spectrum.errors
     points: dict[str, Any] = {
         "linestyle": "none",
         "marker": "o",
@@ -119,7 +120,12 @@ def _draw_spectrum(ax: Axes, spectrum: FittedSpectrum) -> None:
         ax.errorbar(ell[used], values[used], errors[used], color=style.BLUE, label="Measured", **points)
         marker = "_" if used.sum() == 1 else ""
         ax.plot(
-            ell[used], ell[used] * spectrum.model, color=style.RED, marker=marker, label="Best fit", zorder=3
+            ell[used],
+            scale[used] * spectrum.model,
+            color=style.RED,
+            marker=marker,
+            label="Best fit",
+            zorder=3,
         )
         # A band with excess power may be a thousand times too high.
         ax.set_ylim(ax.get_ylim())
@@ -128,8 +134,9 @@ def _draw_spectrum(ax: Axes, spectrum: FittedSpectrum) -> None:
         ax.errorbar(
             ell[left], values[left], errors[left], color="#999999", mfc="white", label="Left out", **points
         )
-    style.log_abscissa(ax)
-    if ell.max() > 100 * ell.min() or ell.max() > 500:
+    if ell.max() > 5 * ell.min():
+        style.log_abscissa(ax)
+    if ell.max() > 100 * ell.min():
         ax.xaxis.get_major_locator().set_params(subs=(1,))  # type: ignore[call-arg]
     ax.ticklabel_format(axis="y", scilimits=(-2, 3), useMathText=True)
     ax.set_title(style.literal(" × ".join(spectrum.names), 30), fontsize="medium", loc="right")
