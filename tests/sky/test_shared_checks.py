@@ -21,6 +21,10 @@ def mock():
 
 
 WITH_A_SPECTRUM = {
+    "bandpowers": lambda cmb, mask: isw.bandpowers(
+        cmb, [isw.Tracer(mock().galaxies, nz=isw.survey_preset("euclid").nz)], cmb_mask=mask
+    ),
+    "stack": lambda cmb, mask: isw.stack(cmb, ([0, 90, 200], [60, -70, 50]), cmb_mask=mask, radii=[10]),
     "detect": lambda cmb, mask: isw.detect(
         cmb, mock().galaxies, mock().spectra, cmb_mask=mask, simulations=10
     ),

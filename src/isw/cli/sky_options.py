@@ -43,10 +43,12 @@ class SkyOptions:
 
     @functools.cached_property
     def skies(self) -> list["ObservedSky"]:
+        from isw.sky.inputs import read_if_file
         from isw.sky.observing import observe_unjudged
 
         names: dict[str, Any] = {"name": "cmb", "mask_name": "cmb_mask"}
-        return [observe_unjudged(each, self.cmb.mask, **names, **self._masking) for each in self.cmb.maps]
+        mask = read_if_file(self.cmb.mask, "cmb_mask")
+        return [observe_unjudged(each, mask, **names, **self._masking) for each in self.cmb.maps]
 
     @functools.cached_property
     def tracers(self) -> list["Tracer"]:
