@@ -51,7 +51,7 @@ def test_a_weak_bias_is_integrated_exactly():
 
 
 def test_a_fit_of_w0_is_its_likelihood_on_a_grid():
-    likelihood, grid = isw.Likelihood(BANDS), np.linspace(-2.97, -0.33, 45)
+    likelihood, grid = isw.Likelihood(BANDS), np.linspace(-1.98, -0.32, 43)
     mean, error = moments(grid, np.array([likelihood(w0=each) for each in grid]))
     result = isw.fit(likelihood, ["w"], rng=0)
     assert (result.mean["w"], result.error["w"]) == pytest.approx((mean, error), abs=0.05 * error)
