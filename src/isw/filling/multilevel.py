@@ -3,7 +3,7 @@
 The slow modes lie inside the gaps, where N / D acts as an elliptic operator. As in multilevel diagonal
 scaling (Bramble, Pasciak & Xu 1990; Zhang 1992), the inverse is approximated by a sum over bumps φ of every
 width and position, of φ φᵀ / φᵀ(G + N / D)φ. A bump that touches observed pixels counts for little, so no
-level needs to know the mask's shape. Each costs one pair of transforms, on a grid as coarse as its bumps.
+level needs to know the mask's shape. Each costs one product like G's, at the band limit of its bumps.
 """
 
 import math
@@ -11,24 +11,27 @@ from dataclasses import dataclass
 
 import ducc0
 import numpy as np
-from numpy.typing import DTypeLike
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.harmonics.modes import lmax_of, multiplicity, per_mode, with_lmax
-from isw.harmonics.transforms import analyse, synthesise
+from isw.harmonics.masked.operator import MaskedOperator
+from isw.harmonics.modes import multiplicity, per_mode, with_lmax
+from isw.harmonics.transforms import synthesise
 
 FIRST_STIFFNESS = 0.1
 """A bump that is stiffer than this is served well enough by the diagonal."""
 STIFFNESS_STEP, BAND_STEP = 16.0, 1.65
 """A new level starts where the stiffness or the band limit has fallen by this factor."""
-TAPER = 1.5
-GRID = 0.85
+LEAST_SINGLE_STIFFNESS = 3e-6
+"""Below this, float32 would spill a gap's large weights onto the observed sky."""
+TAPER = 1.0
+"""Added to the taper that would bring a bump's tails down to its stiffness."""
+GRID = 0.9
 """A level's nside times its bumps' σ in radians. Coarser grids miss the edges of the gaps."""
 
 
 @dataclass(frozen=True, eq=False)
 class Bump:
-    """A Kaiser window in l, which of all band-limited shapes is nearly the most compact on the sky.
+    """The exponential of a semicircle in l, which is nearly the most compact band-limited shape on the sky.
 
     `stiffness` is its mean N / D. Its tails fall to about that share of its weight.
     """
@@ -41,11 +44,12 @@ class Bump:
     def of(cls, prior: Spectrum) -> "Bump":
         """The narrowest within the band of `prior`. Taper and stiffness depend on each other."""
         lmax, stiffness = len(prior) - 1, 1e-3
+        semicircle = np.sqrt(1 - (np.arange(lmax + 1) / (lmax + 1)) ** 2)
         for _ in range(3):
             taper = TAPER + 0.5 * math.log1p(1 / stiffness)
-            window = np.kaiser(2 * lmax + 3, taper)[lmax + 1 : -1]
+            window = np.exp(taper * (semicircle - 1))
             stiffness = float(np.average(prior, weights=multiplicity(lmax) * window**2))
-        return cls(window, stiffness, math.ceil(GRID * lmax / math.sqrt(taper + 1)))
+        return cls(window, stiffness, math.ceil(GRID * lmax / math.sqrt(taper + 1.5)))
 
     @property
     def lmax(self) -> int:
@@ -82,26 +86,27 @@ def bumps_for(prior: Spectrum, lowest: int) -> list[Bump]:
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """One width of bump, with a weight for each position."""
+    """One width of bump. `weights` multiplies a sky by a weight for each position."""
 
     window: Modes
-    weights: Array
-    nside: int
+    weights: MaskedOperator
 
     def add_correction(self, residual: Modes, corrected: Modes, workers: int) -> None:
-        maps = synthesise(residual[:, : self.window.size] * self.window, self.nside, workers)
-        maps *= self.weights
-        modes = analyse(maps, lmax_of(self.window), workers)
+        modes = np.multiply(residual[:, : self.window.size], self.window, dtype=self.window.dtype)
+        modes = self.weights.apply(modes, workers=workers)
         modes *= self.window
         corrected[:, : self.window.size] += modes
 
 
-def levels_of(bumps: list[Bump], mask_modes: Modes, dtype: DTypeLike, workers: int) -> list[Level]:
+def levels_of(bumps: list[Bump], mask_modes: Modes, workers: int) -> list[Level]:
     """Each level adds only what the narrower one before it lacks, so deep in a gap they sum to D / N."""
     levels, narrower = [], math.inf
     for bump in bumps:
         share = bump.observed_share(mask_modes, workers)
         weights = 1 / (share + bump.stiffness) - 1 / (share + narrower)
-        levels.append(Level(per_mode(bump.window.astype(dtype)), weights.astype(dtype), bump.nside))
+        # By trial, the edges and the widest modes are the last to converge, and gain from more weight.
+        weights *= (bumps[0].lmax / bump.lmax) ** 0.4 if levels else 1.8
+        window = bump.window.astype(np.float32 if bump.stiffness > LEAST_SINGLE_STIFFNESS else np.float64)
+        levels.append(Level(per_mode(window), MaskedOperator.of_mask(weights, bump.lmax, workers)))
         narrower = bump.stiffness
     return levels

@@ -72,7 +72,7 @@ class MarginalisedTemplates:
         return np.einsum("sp,tp->st", maps, self.weighted)
 
     def fit(self, overlaps: Array, data: Modes, modes: Modes) -> Array:
-        """The amplitudes in maps of these `overlaps` and masked harmonics. It mends their filtered `modes`."""
+        """The amplitudes in maps of these `overlaps` and masked harmonics. It mends the filtered `modes`."""
         data = with_lmax(data, lmax_of(modes))
         # einsum, unlike BLAS, sums each sky in the same order whatever the size of the stack.
         overlaps = overlaps - np.einsum("sm,tm->st", data, self.filtered)

@@ -24,7 +24,7 @@ LEVELS_DENSE_LMAX = 16
 LEVEL_ITERATIONS, LEVEL_PRODUCTS, LEVEL_SECONDS = 2.0, 2.5, 2e-4
 """With levels: the iterations for each e-fold of the error, and one's cost in products of G plus seconds."""
 LEAST_SIGNAL = 1e-3
-MARGIN = 8
+MARGIN = 5
 """The solver's error is estimated, not bounded, so it aims this far below what was asked."""
 SINGLE_ROUNDING = 3e-6
 """What float32 adds to the residual over a whole solution, relative to the data."""
@@ -124,7 +124,7 @@ class WienerSolver:
         product = product_seconds(operator.plan(dtype, workers))
         low, bumps, seconds = _quickest_preconditioner(signal, tolerance, product)
         dense = dense_inverse(operator.truncated(low), prior, workers)
-        levels = levels_of(bumps, operator.mask_modes, dtype, workers)
+        levels = levels_of(bumps, operator.mask_modes, workers)
         diagonal = 1 / (prior + (1 if levels else operator.mask_modes[0] / math.sqrt(4 * math.pi)))
         prior, dense, diagonal = (each.astype(dtype) for each in (prior, dense, diagonal))
         return cls(operator, prior, dense, diagonal, levels, tolerance, seconds)
