@@ -120,6 +120,14 @@ def test_levels_keep_the_iterations_few(monkeypatch, holes):
         replace(solver, levels=[]).solve(solver.apply(truth))
 
 
+def test_a_small_footprint_is_solved_to_the_tolerance():
+    """Its loose dipole magnifies rounding: float32 would be off by about the sky's rms."""
+    cap = ducc0.healpix.Healpix_Base(32, "RING").pix2vec(np.arange(12 * 32**2))[:, 0] > 0.98
+    sky = isw.SkyMap(skies(1, 220, 32), fwhm_arcmin=220, unit="µK")
+    usual, tight = (isw.wiener_filter(sky, cap, "planck18", tolerance=t, check=False) for t in (0.1, 1e-5))
+    assert rms(usual - tight) < 0.01 * rms(tight)
+
+
 def test_an_observed_sky_is_transformed_once(monkeypatch):
     truth, template = skies(2), VECTORS[:, 2] ** 8
     sky = isw.observe(truth + 300 * template, MASK, templates=template)

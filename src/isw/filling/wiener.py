@@ -12,8 +12,9 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
+from isw._core.masked import times_low_modes
 from isw.filling.multilevel import Bump, Level, bumps_for, levels_of
-from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.masked.operator import MaskedOperator, product_seconds
 from isw.harmonics.modes import lmax_of, mode_count, multiplicity, per_mode, with_lmax
 from isw.harmonics.solvers import conjugate_gradients
@@ -51,10 +52,19 @@ def signal_and_prior(power: Spectrum, white: float) -> tuple[Spectrum, Modes]:
 
 def dense_inverse(operator: MaskedOperator, prior: Modes, workers: int) -> Array:
     """(G + N / D)⁻¹ as a matrix, up to the operator's band limit."""
+    _dipole_share(operator)
     block = operator.apply(np.eye(mode_count(operator.lmax)), workers=workers)
-    if np.linalg.eigvalsh(block[:4, :4])[0] < 1e-9 * block[0, 0]:
-        raise InputError("the observed pixels are too few or too close to fix a monopole and a dipole")
     return np.linalg.inv(block + np.diag(prior[: len(block)]))
+
+
+def _dipole_share(operator: MaskedOperator) -> float:
+    """The observed share of the best hidden sum of a monopole and a dipole. It must not vanish."""
+    block = np.empty((LOW_MODES, LOW_MODES))
+    times_low_modes(operator.mask_modes, block)
+    share = float(np.linalg.eigvalsh(block)[0])
+    if share < 1e-9 * block[0, 0]:
+        raise InputError("the observed pixels are too few or too close to fix a monopole and a dipole")
+    return share
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +126,10 @@ class WienerSolver:
         operator, signal, prior = operator.truncated(lmax), signal[: lmax + 1], with_lmax(prior, lmax)
         total = signal @ multiplicity(lmax)
         # float32 is twice as fast, and serves unless its rounding would rival the error or swamp N / D.
-        rounding = SINGLE_ROUNDING * math.sqrt(signal.max() * total / len(prior))
-        dtype = np.float32 if rounding < error / 3 and SINGLE_ROUNDING * signal.max() < 1 else np.float64
+        # A small footprint leaves the free monopole and dipole far more uncertain than any other mode.
+        widest = signal.max() * max(1, 0.4 / _dipole_share(operator))
+        rounding = SINGLE_ROUNDING * math.sqrt(widest * total / len(prior))
+        dtype = np.float32 if rounding < error / 3 and SINGLE_ROUNDING * widest < 1 else np.float64
         # In the norm of G + N / D, the solution has a size of about √total and each mode a scatter of 1.
         tolerance = min(0.01, error / math.sqrt(total) / MARGIN)
 
