@@ -61,3 +61,21 @@ def test_power_spectrum(race, nside, width):
         target=2 if nside >= 128 else None,
         scale=nside,
     )
+
+
+@pytest.mark.parametrize(("nside", "count"), [(64, 1), pytest.param(64, 5, marks=pytest.mark.full)])
+def test_bandpowers(race, nside, count):
+    """No other code gives this covariance, so the time stands alone."""
+    surveys = isw.survey_preset("euclid").split(count, photo_z=0.05)
+    sky = isw.simulate(surveys, nside, rng=1)
+    tracers = [
+        isw.Tracer(counts, mask, nz=survey.nz)
+        for counts, mask, survey in zip(sky.galaxies, sky.galaxies_mask, surveys, strict=True)
+    ]
+    race(
+        "joint bandpowers and covariance",
+        f"nside {nside}, lmax 100, tracers: {count}",
+        lambda: isw.bandpowers(sky.cmb, tracers, cmb_mask=sky.cmb_mask, cosmology="wmap7", workers=1),
+        {},
+        check=lambda ours, _: len(ours.spectra) == count * (count + 3) // 2,
+    )
