@@ -2,7 +2,9 @@
 
 import logging
 import re
+import sys
 from collections import defaultdict
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import matplotlib as mpl
@@ -11,13 +13,14 @@ from matplotlib.figure import Figure
 from sphinx_gallery.scrapers import figure_rst, matplotlib_scraper
 
 import isw
+from isw._base.results import Result
 
 project = "isw"
 release = isw.__version__
 extensions = [
     "myst_parser",
+    "numpydoc",
     "sphinx.ext.autodoc",
-    "sphinx.ext.napoleon",
     "sphinx_click",
     "sphinx_copybutton",
     "sphinx_gallery.gen_gallery",
@@ -39,10 +42,8 @@ copybutton_exclude = ".gp, .go"
 autodoc_typehints = "none"
 autodoc_member_order = "bysource"
 autodoc_preserve_defaults = True
-maximum_signature_line_length = 400
-napoleon_google_docstring = False
-napoleon_use_ivar = True
-napoleon_use_rtype = False
+numpydoc_show_class_members = False
+numpydoc_class_members_toctree = False
 toc_object_entries_show_parents = "hide"
 
 # Each page of the API reference, and the subpackages whose public names it shows.
@@ -57,30 +58,41 @@ API_PAGES = {
     "Low multipoles and anomalies": ["multipoles", "anomalies"],
     "Harmonics and statistics": ["harmonics", "stats"],
     "Results and errors": ["report", "_base"],
+    "Plots": ["plots"],
+    "Additions to healpy": ["healpy"],
 }
+HEALPY_ADDITIONS = ["install", "get_threads", "set_threads"]
+
+
+def entries(thing, name):
+    """A public name's directive, and after a result's those of the described records that it holds."""
+    if not isinstance(thing, type):
+        return [f".. autofunction:: {name}"]
+    neighbours = vars(sys.modules[thing.__module__]).items() if issubclass(thing, Result) else []
+    records = [
+        f".. autoclass:: {record.__module__}.{key}"
+        for key, record in neighbours
+        if key not in isw.__all__ and is_dataclass(record) and record.__module__ == thing.__module__
+        if "Attributes\n" in record.__doc__
+    ]
+    return [f".. autoclass:: {name}\n   :members:", *records]
 
 
 def write_api_pages(app):
     names = defaultdict(list)
     for name in sorted(set(isw.__all__) - {"plots"}, key=lambda name: (name[0].isupper(), name)):
-        names[getattr(isw, name).__module__.split(".")[1]].append(name)
-    pages = {
-        packages[0]: (title, "isw", [name for package in packages for name in names.pop(package, [])])
-        for title, packages in API_PAGES.items()
-    }
-    assert not names, f"add {list(names)} to API_PAGES"
-    pages["plots"] = ("Plots", "isw.plots", isw.plots.__all__)
-    pages["healpy"] = ("Additions to healpy", "isw.healpy", ["install", "get_threads", "set_threads"])
+        thing = getattr(isw, name)
+        names[thing.__module__.split(".")[1]] += entries(thing, f"isw.{name}")
+    names["_base"].insert(0, ".. autoclass:: isw._base.results.Result\n   :members:")
+    names["plots"] = [f".. autofunction:: isw.plots.{name}" for name in isw.plots.__all__]
+    names["healpy"] = [f".. autofunction:: isw.healpy.{name}" for name in HEALPY_ADDITIONS]
     folder = Path(app.srcdir, "api")
     folder.mkdir(exist_ok=True)
-    for stem, (title, module, members) in pages.items():
-        lines = [title, "=" * len(title), f"\n.. currentmodule:: {module}"]
-        for name in members:
-            is_class = name[0].isupper()
-            lines.append(
-                f"\n.. autoclass:: {name}\n   :members:" if is_class else f"\n.. autofunction:: {name}"
-            )
-        (folder / f"{stem}.rst").write_text("\n".join(lines) + "\n", "utf-8")
+    for title, packages in API_PAGES.items():
+        directives = dict.fromkeys(entry for package in packages for entry in names.pop(package, []))
+        text = "\n\n".join([f"{title}\n{'=' * len(title)}", *directives])
+        (folder / f"{packages[0]}.rst").write_text(text + "\n", "utf-8")
+    assert not names, f"add {list(names)} to API_PAGES"
 
 
 def hide_result_signatures(app, kind, name, thing, options, signature, returns):
@@ -148,7 +160,7 @@ sphinx_gallery_conf = {
 
 def setup(app):
     app.connect("builder-inited", write_api_pages)
-    app.connect("autodoc-process-signature", hide_result_signatures)
+    app.connect("autodoc-process-signature", hide_result_signatures, priority=100)
     app.connect("sphinx-click-process-options", keep_wildcards)
     app.connect("source-read", fit_links_to_site)
     app.connect("doctree-resolved", link_public_names)
