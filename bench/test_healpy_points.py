@@ -23,6 +23,7 @@ class Points:
         self.triples = healpy.ang2vec(*self.angles).copy()
         self.vectors = self.triples.T.copy()
         self.pixels = rng.integers(0, 12 * NSIDE**2, count)
+        self.sky = sky()
 
 
 RING = ducc0.healpix.Healpix_Base(NSIDE, "RING")
@@ -52,7 +53,7 @@ CALLS = {
         lambda p, n: RING.neighbors(p.pixels, n).T,
         2.5,
     ),
-    "get_interp_val": (lambda hp, p: hp.get_interp_val(sky(), *p.angles), None, 4),
+    "get_interp_val": (lambda hp, p: hp.get_interp_val(p.sky, *p.angles), None, 4),
     "get_interp_weights": (lambda hp, p: hp.get_interp_weights(NSIDE, *p.angles), None, None),
     "ang2vec": (lambda hp, p: hp.ang2vec(*p.angles), lambda p, n: ducc0.healpix.ang2vec(p.pairs, n), None),
     "vec2ang": (
