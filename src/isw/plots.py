@@ -16,7 +16,7 @@ from isw.report.plots.fit import best_fit, contours
 from isw.report.plots.forecast import build_up
 from isw.report.plots.large_angles import angular_correlation, lmax_scans, local_variance
 from isw.report.plots.multipoles import multipole_vectors, posteriors
-from isw.report.plots.sky import inpainted_maps, isw_map, sky_map
+from isw.report.plots.sky import inpainted_maps, isw_field, isw_map, sky_map
 from isw.report.plots.stack import stack_by_radius, stack_image, stack_profile
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "cross_spectrum",
     "grid_significances",
     "inpainted_maps",
+    "isw_field",
     "isw_map",
     "lmax_scans",
     "local_variance",

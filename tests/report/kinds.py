@@ -60,6 +60,9 @@ MAKERS = {
     ),
     "fit": _fit,
     "forecast": lambda: isw.forecast(SURVEY.split(2, photo_z=0.05), lmax=30),
+    "isw_field": lambda: isw.reconstruct_isw(
+        sky().galaxies, sky().spectra, galaxies_mask=sky().galaxies_mask, draws=8, rng=1
+    ),
     "large_angles": lambda: isw.large_angle_anomalies(
         sky().cmb, sky().cmb_mask, simulations=100, realisations=100, rng=7
     ),

@@ -7,7 +7,7 @@ import math
 import types
 import typing
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from isw._base.version import VERSION
 
 if TYPE_CHECKING:
     import astropy.table
+
+Saved = TypeVar("Saved", bound="Result")
 
 FORMAT_VERSION = 1
 UNSAVED = {"saved": False}
@@ -66,7 +68,7 @@ class Result:
         return importlib.import_module("isw.report.page").notebook_html(self)
 
 
-def read_result(path: FilePath, kinds: Iterable[type[Result]]) -> Any:
+def read_result(path: FilePath, kinds: Iterable[type[Saved]]) -> Saved:
     """The result in a file, which must be one of `kinds`."""
     file, formats = existing_file(path), {f"isw.{kind.kind}": kind for kind in kinds}
     try:

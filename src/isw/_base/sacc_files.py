@@ -1,13 +1,17 @@
 """Opening SACC files, for which the `sacc` extra is needed."""
 
+from __future__ import annotations
+
 import contextlib
 import io
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from isw._base.errors import InputError
 from isw._base.files import existing_file
-from isw._base.types import FilePath
+
+if TYPE_CHECKING:
+    from isw._base.types import FilePath
 
 
 def sacc_library() -> Any:

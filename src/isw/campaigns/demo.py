@@ -49,6 +49,7 @@ def demo(*, nside: int = 32, simulations: int = 1000, rng: Seed = None, workers:
         rng=seed,
         workers=workers,
     )
+    assert detection.isw_map is not None
     likeness = np.corrcoef(detection.isw_map[sky.galaxies_mask], sky.isw[sky.galaxies_mask])[0, 1]
     assert isinstance(survey.bias, float)
     return Demo(detection, control, survey.bias, survey.shot_noise, float(likeness))

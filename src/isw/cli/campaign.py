@@ -45,7 +45,10 @@ mask_option = partial(map_option, required=False, mask=False, beam=False, unit=F
     "--threshold", type=click.Choice(["soft", "hard"]), default="soft", help="The inpainting's rule."
 )
 @click.option(
-    "--bootstrap", type=click.Choice(["restricted", "leverage", "parametric"]), default="restricted"
+    "--bootstrap",
+    type=click.Choice(["restricted", "leverage", "parametric"]),
+    default="restricted",
+    help="The paper's resampling, shown beside the calibrated p-values.",
 )
 @click.option(
     "--estimator",

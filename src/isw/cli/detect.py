@@ -44,7 +44,10 @@ from isw.cli.sky_options import SkyOptions, sky_options
     "--threshold", type=click.Choice(["soft", "hard"]), default="soft", help="The inpainting's rule."
 )
 @click.option(
-    "--bootstrap", type=click.Choice(["restricted", "leverage", "parametric"]), default="restricted"
+    "--bootstrap",
+    type=click.Choice(["restricted", "leverage", "parametric"]),
+    default="restricted",
+    help="The paper's resampling, shown beside the calibrated p-values.",
 )
 @click.option("--seed", "rng", type=int, help="Makes the run repeatable.  [default: drawn, and reported]")
 @output_options
@@ -83,7 +86,8 @@ def command(
     if (isw_map or wiener_map or sacc) and (ranges or not sky.given[0].has_source):
         wanted = "--sacc" if sacc else "an ISW map"
         raise click.UsageError(f"{wanted} needs --nz, one --cmb and one range of multipoles")
-    result = detect(sky.skies if ranges else sky.skies[0], sky.tracers, ranges=ranges or None, **options)
+    # The check above leaves maps to be written only of a single Detection.
+    result: Any = detect(sky.skies if ranges else sky.skies[0], sky.tracers, ranges=ranges or None, **options)
     outputs.deliver(result)
     if isw_map:
         _write(isw_map, result.isw_map, result)

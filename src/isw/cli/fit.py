@@ -7,7 +7,7 @@ from click.core import ParameterSource
 from isw._base.files import Kind
 from isw.cli import detect
 from isw.cli.map_options import map_option
-from isw.cli.outputs import Outputs, output_options
+from isw.cli.outputs import OUTPUT_OPTIONS, Outputs, output_options
 from isw.cli.run_file import RunFile, read_run_file
 from isw.cli.sky_options import SkyOptions, sky_options
 
@@ -44,11 +44,11 @@ def _sacc_or_run_file(context: click.Context, _: click.Parameter, path: str | No
 
 
 def _read_run_file(context: click.Context, option: click.Parameter, path: str | None) -> RunFile:
-    """A run file of `isw detect` serves as it is. Its --json and --report stay the detection's."""
+    """A run file of `isw detect` serves as it is. Its outputs stay the detection's."""
     both = click.Context(click.Command(None, params=[*detect.command.params, *context.command.params]))
     run_file = read_run_file(both, option, path or context.meta.get(_RUN_FILE))
     context.default_map = {
-        name: value for name, value in (both.default_map or {}).items() if name not in ("json", "report")
+        name: value for name, value in (both.default_map or {}).items() if name not in OUTPUT_OPTIONS
     }
     return run_file
 
@@ -125,7 +125,7 @@ def command(
 
 
 def _given_for_maps(context: click.Context) -> list[str]:
-    also_for_files = {"lmin", "lmax", "cosmology", "physics", "workers", "config", "rng", "json", "report"}
+    also_for_files = {"lmin", "lmax", "cosmology", "physics", "workers", "config", "rng", *OUTPUT_OPTIONS}
     for_maps = {option.name for option in detect.command.params} - also_for_files
     return [
         option.opts[0]

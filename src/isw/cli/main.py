@@ -13,6 +13,7 @@ from isw._base.errors import InputError, IswError, printable
 from isw._base.progress import shown_by
 from isw._base.version import VERSION
 from isw.cli.console import progress_bar, warning_line
+from isw.cli.help import GroupedHelp
 
 # Each is a module of this package with a click command named `command`. They import NumPy only when run.
 COMMANDS = ("campaign", "demo", "detect", "fit", "forecast", "info", "inpaint", "multipoles", "stack")
@@ -51,7 +52,7 @@ def isw() -> None:
 
 
 for name in COMMANDS:
-    isw.add_command(importlib.import_module(f"isw.cli.{name}").command, name)
+    isw.add_command(GroupedHelp.of(importlib.import_module(f"isw.cli.{name}").command, name))
 
 
 def _choose_vector_path() -> None:

@@ -31,7 +31,7 @@ _UNIT: dict[str, dict[str, Any]] = {
 _BEAM: dict[str, dict[str, Any]] = {
     "fwhm": {"type": float, "metavar": "ARCMIN", "help": "Gaussian beam of {}.  [default: none]"},
     "beam": {"metavar": "FILE", "help": "Any other beam of {}, as a table of l and b_l."},
-    "no-pixel-window": {"is_flag": True, "help": "{} holds samples at pixel centres, not averages."},
+    "no-pixel-window": {"is_flag": True, "help": "Take {} as samples at pixel centres, not averages."},
 }
 
 COMPANIONS = _UNIT | _BEAM | _LAYOUT

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from isw._base.files import Kind, Output, as_path, check_folder, check_outputs, map_kind
+from isw.cli.console import say
 from isw.cli.map_options import with_options
 
 if TYPE_CHECKING:
@@ -49,20 +50,24 @@ class Outputs:
         from isw.report.page import write_report
         from isw.report.terminal import show
 
-        if self.json:
-            with self.carrying_on():
-                result.save(self.json)
+        command, written = reproducing_command(getattr(result, "seed", None)), []
+
+        def write(path: str | None, writer: Callable[[str], object]) -> None:
+            if path:
+                with self.carrying_on():
+                    writer(path)
+                    written.append(path)
+
+        write(self.json, result.save)
         with self.carrying_on():
             show(result, details=self.details)
-        if self.tables:
+        write(self.report, lambda path: write_report(result, path, command=command))
+        write(self.tables, lambda path: write_tables(result, path, details=self.details, keep=self.inputs))
+        write(self.figures, lambda path: write_figures(result, path))
+        if written:
             with self.carrying_on():
-                write_tables(result, self.tables, details=self.details, keep=self.inputs)
-        if self.figures:
-            with self.carrying_on():
-                write_figures(result, self.figures)
-        if self.report:
-            with self.carrying_on():
-                write_report(result, self.report, command=reproducing_command(getattr(result, "seed", None)))
+                click.echo()
+                say(f"Wrote {', '.join(written)}.")
 
     @contextmanager
     def carrying_on(self) -> Iterator[None]:
@@ -72,7 +77,7 @@ class Outputs:
             self.failures.append(error)
 
 
-_OPTIONS: dict[str, dict[str, Any]] = {
+OUTPUT_OPTIONS: dict[str, dict[str, Any]] = {
     "report": {"metavar": "FILE.html", "help": "Write a self-contained page with plots."},
     "json": {"metavar": "FILE", "help": "Write the result as JSON."},
     "tables": {"metavar": "FOLDER", "help": "Write each table as ECSV and as LaTeX."},
@@ -86,12 +91,14 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def with_outputs(**options: Any) -> None:
-        outputs = Outputs(**{name: options.pop(name) for name in _OPTIONS})
+        outputs = Outputs(**{name: options.pop(name) for name in OUTPUT_OPTIONS})
         command(outputs=outputs, **options)
         if outputs.failures:
             raise outputs.failures[0]
 
-    return with_options(with_outputs, [click.option(f"--{name}", **each) for name, each in _OPTIONS.items()])
+    return with_options(
+        with_outputs, [click.option(f"--{name}", **each) for name, each in OUTPUT_OPTIONS.items()]
+    )
 
 
 def reproducing_command(seed: int | None) -> str:

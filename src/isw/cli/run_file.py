@@ -160,7 +160,7 @@ def _option(key: str, command: click.Command, where: str) -> click.Option:
     if name in options:
         return options[name]
     near = difflib.get_close_matches(name.lower(), options, n=1)
-    advice = f"did you mean {near[0]}?" if near else "the command's --help lists them"
+    advice = f"did you mean {near[0]}?" if near else "the command's --help-all lists them"
     raise InputError(f"{where}: {key} is not an option here; {advice}")
 
 
@@ -177,7 +177,9 @@ def _setting(
         files = [_map(key, each, command, folder, where) for each in (value if option.multiple else [value])]
         return files if option.multiple else files[0]
     metavar = option.metavar or ""
-    is_path = metavar == "ROOT" or ("FILE" in metavar and not ("|" in metavar and _is_number(value)))
+    is_path = metavar in ("ROOT", "FOLDER") or (
+        "FILE" in metavar and not ("|" in metavar and _is_number(value))
+    )
     return _typed(value, folder if is_path else None)
 
 

@@ -1,7 +1,7 @@
 """`isw.detect`: from maps, masks and n(z) to amplitudes, significances and an ISW map."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 from isw._base.errors import InputError
 from isw._base.limits import check_memory
@@ -10,7 +10,7 @@ from isw._base.types import Array, FilePath, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
 from isw.detection.assembly import Assembly
 from isw.detection.methods import Methods
-from isw.detection.results import DetectionGrid
+from isw.detection.results import Detection, DetectionGrid
 from isw.harmonics.bands import bands_of, spanning
 from isw.sky.inputs import MapLike, MapsLike, file_name, is_list_of_maps, read_if_file
 from isw.sky.observing import observe_cmb
@@ -25,7 +25,34 @@ BYTES_PER_MODE, TRACER_BYTES_PER_MODE = 2300, 700
 """The peak memory of a masked detection, as measured at lmax = 2 nside."""
 
 
-@serial_blas()
+@overload
+def detect(
+    cmb: MapsLike,
+    galaxies: TracersLike,
+    spectra: Spectra | None = None,
+    *,
+    ranges: Sequence[tuple[int, int | None]],
+    **options: Any,
+) -> DetectionGrid: ...
+@overload
+def detect(
+    cmb: MapLike,
+    galaxies: TracersLike,
+    spectra: Spectra | None = None,
+    *,
+    ranges: None = None,
+    **options: Any,
+) -> Detection: ...
+@overload
+def detect(
+    cmb: Sequence[MapLike],
+    galaxies: TracersLike,
+    spectra: Spectra | None = None,
+    *,
+    ranges: None = None,
+    **options: Any,
+) -> list[Detection]: ...
+@serial_blas()  # type: ignore[misc]
 def detect(
     cmb: MapsLike,
     galaxies: TracersLike,
@@ -61,7 +88,7 @@ def detect(
     check: bool = True,
     rng: Seed = None,
     workers: int | None = None,
-) -> Any:
+) -> Detection | list[Detection] | DetectionGrid:
     """Test a CMB map for the ISW effect of a galaxy map (Dupé et al. 2011, Section 4.2).
 
     Parameters

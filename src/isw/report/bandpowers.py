@@ -1,6 +1,6 @@
 """Bandpowers of several tracers, as one table for each spectrum."""
 
-from isw.report.content import Report, Table
+from isw.report.content import Report, Table, number
 from isw.spectra.results import Bandpowers
 
 
@@ -9,7 +9,12 @@ def describe(result: Bandpowers) -> Report:
 
     def row(band: int) -> list[str]:
         remark = "excess power" if result.excess[band] else ""
-        return [f"{result.ell[band]:.4g}", f"{result.values[band]:.4g}", f"{errors[band]:.2g}", remark]
+        return [
+            number(result.ell[band], ".4g"),
+            number(result.values[band], ".4g"),
+            number(errors[band], ".2g"),
+            remark,
+        ]
 
     tables = [
         Table(" × ".join(pair), ["Multipole", "C_l", "Error", "Remark"], [row(band) for band in bands])

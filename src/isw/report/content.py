@@ -43,10 +43,16 @@ def number(value: float | None, form: str = "") -> Cell:
     return Cell("" if value is None else format(value, form), value)
 
 
+def rounded(value: float, error: float) -> Cell:
+    """To the error's second digit."""
+    place = math.floor(math.log10(error)) - 1 if 0 < error < math.inf else -3
+    if place >= -5 or not math.isfinite(value):
+        return number(value, f"z.{max(-place, 0)}f")
+    return number(value, f".{max(math.floor(math.log10(abs(value) or error)) - place, 0)}e")
+
+
 def with_error(value: float, error: float) -> Cell:
-    """The error to two figures, and the value to the same place."""
-    places = max(0, 1 - math.floor(math.log10(error))) if 0 < error < math.inf else 2
-    return Cell(f"{value:z.{places}f} ± {error:.{places}f}", value, error=error)
+    return Cell(f"{rounded(value, error)} ± {rounded(error, error)}", value, error=error)
 
 
 def span(first: int, last: int) -> Cell:

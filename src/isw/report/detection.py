@@ -138,14 +138,15 @@ def _tracers(result: Detection) -> list[Table]:
     ]
     errors = np.sqrt(np.diag(covariance))
     correlations = [
-        [f"{index} {tracer.name}", *(number(value, "z.2f") for value in row)]
+        [f"r{index}: {tracer.name}", *(number(value, "z.2f") for value in row)]
         for index, ((tracer, _), row) in enumerate(
             zip(alone, covariance / errors / errors[:, None], strict=True), 1
         )
     ]
+    bias = "Bias" if any(tracer.bias for tracer, _ in alone) else Detail("Bias")
     note = "Their errors are correlated, so do not average these amplitudes."
     return [
-        Table("Each tracer alone", ["Tracer", "Exact λ", "z", "Bias", "Sky"], rows, [note], name="tracers"),
+        Table("Each tracer alone", ["Tracer", "Exact λ", "z", bias, "Sky"], rows, [note], name="tracers"),
         Table(
             Detail("Correlation between the amplitudes' errors"),
             ["Tracer", *(f"r{index + 1}" for index in range(len(rows)))],
@@ -163,13 +164,13 @@ def _excess(result: Detection) -> Table:
             Cell(f"{least:.3g}" + f" to {most:.3g}" * (least != most), least=least, most=most),
         ]
         for tracer in result.tracers
-        for first, last, least, most in _stretches(tracer)
+        for first, last, least, most in excess_stretches(tracer)
     ]
     note = f"Weighted as noise, it costs {result.signal_to_noise_lost:.0%} of the signal-to-noise ratio."
     return Table("Excess power", ["Tracer", "Multipoles", "Power over the model's"], rows, [note])
 
 
-def _stretches(tracer: TracerSummary) -> list[tuple[int, int, float, float]]:
+def excess_stretches(tracer: TracerSummary) -> list[tuple[int, int, float, float]]:
     """Adjoining steps of excess power taken together, with their least and largest ratios."""
     found: list[tuple[int, int, float, float]] = []
     for step in tracer.excess:

@@ -33,6 +33,7 @@ from isw.spectra.power_spectrum import PowerSpectrum
 from isw.spectra.results import Bandpowers
 from isw.stacking.results import Stack
 from isw.stats.bootstrap import Bootstrap
+from isw.tracers.isw_field import IswField
 
 _DRAWING = threading.Lock()
 """Matplotlib's settings belong to the whole process, so two threads would restore each other's."""
@@ -71,6 +72,9 @@ def figures_of(result: Result) -> Iterator[Captioned]:
             yield from _of_campaign(result)
         case Fit():
             yield from _of_fit(result)
+        case IswField():
+            caption = "The error is largest where no tracer was observed."
+            yield Captioned("The map and its error", sky.isw_field(result), caption)
         case Forecast():
             caption = "The expected z of the exact amplitude, from all multipoles up to each ℓ."
             yield Captioned("Signal to noise", forecast.build_up(result), caption)
@@ -104,7 +108,10 @@ def _of_detection(result: Detection) -> Iterator[Captioned]:
     yield Captioned("Null distributions", detection.null_distributions(result), caption)
     errors = "Errors are the scatter with no ISW effect, and horizontal bars span each bin."
     if result.cross_spectrum:
-        caption = f"Bandpowers, corrected for masks, beam and pixels. {errors}"
+        caption = (
+            f"Bandpowers, corrected for masks, beam and pixels. {errors} Where a few errors dwarf the rest, "
+            "the vertical axis turns logarithmic away from zero."
+        )
         yield Captioned("Cross spectrum", detection.cross_spectrum(result), caption)
     correlated = f"{errors} Neighbouring bins are correlated, so do not judge the fit by eye."
     if "correlation_function" in result.estimators:

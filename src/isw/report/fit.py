@@ -1,11 +1,9 @@
 """A fit in words and tables."""
 
-import math
-
 import numpy as np
 
 from isw.inference.results import Fit
-from isw.report.content import Report, Table
+from isw.report.content import Cell, Report, Table, number, rounded, with_error
 
 POOR_FIT = 0.01
 _SIDES = {"lower": "the lower limit", "upper": "the upper limit", "both": "both limits"}
@@ -19,7 +17,7 @@ def describe(result: Fit) -> Report:
         _quality(result),
     ]
     title = f"Fit of {', '.join(result.parameters) or 'the biases'}"
-    return Report(title, _verdict(result), [table for table in tables if table.rows], result.assumptions)
+    return Report(title, _verdict(result), tables, result.assumptions)
 
 
 def _verdict(result: Fit) -> str:
@@ -49,7 +47,7 @@ def _verdict(result: Fit) -> str:
 def _constraint(result: Fit, name: str) -> str:
     side, error = result.prior_limited.get(name), result.error[name]
     if side is None:
-        return f"{name} = {rounded(result.mean[name], error)} ± {rounded(error, error)}."
+        return f"{name} = {with_error(result.mean[name], error)}."
     if side == "both":
         return f"The data barely constrain {name}: its prior sets both limits."
     sign, share = ("<", 0.95) if side == "lower" else (">", 0.05)
@@ -62,8 +60,8 @@ def _parameters(result: Fit, title: str, names: list[str]) -> Table:
         error = result.error[name]
         values = [rounded(value, error) for value in (result.mean[name], error, result.best[name])]
         intervals = (
-            " to ".join(rounded(limit, error) for limit in each[name])
-            for each in (result.interval, result.interval95)
+            Cell(f"{rounded(low, error)} to {rounded(high, error)}", low=low, high=high)
+            for low, high in (result.interval[name], result.interval95[name])
         )
         return [name + "*" * (name in result.prior_limited), *values, *intervals, str(result.priors[name])]
 
@@ -78,28 +76,21 @@ def _parameters(result: Fit, title: str, names: list[str]) -> Table:
 
 def _quality(result: Fit) -> Table:
     convergence = result.convergence
-    rows = [
-        ("χ² of the best fit", f"{result.chi2:.1f}"),
-        ("Degrees of freedom", str(result.degrees_of_freedom)),
+    rows: list[tuple[str, str]] = [
+        ("χ² of the best fit", number(result.chi2, ".1f")),
+        ("Degrees of freedom", number(result.degrees_of_freedom)),
     ]
     if result.pvalue is not None:
-        rows.append(("p of a worse fit", f"{result.pvalue:.2g}"))
+        rows.append(("p of a worse fit", number(result.pvalue, ".2g")))
     if result.delta_chi2 is not None:
-        rows.append(("Δχ² against no ISW effect", f"{result.delta_chi2:.1f}"))
+        rows.append(("Δχ² against no ISW effect", number(result.delta_chi2, ".1f")))
     rows += [
         ("Sampler", "emcee" if convergence.method == "emcee" else "importance sampling"),
         ("Converged", "yes" if convergence.converged else "NO"),
-        ("Effective samples", f"{convergence.effective_samples:,.0f} of {convergence.evaluations:,}"),
+        ("Effective samples", number(convergence.effective_samples, ",.0f")),
+        ("Evaluations", number(convergence.evaluations, ",")),
     ]
     if convergence.gelman_rubin is not None:
-        rows.append(("Autocorrelation time", f"{convergence.autocorrelation_time:.1f}"))
-        rows.append(("Gelman-Rubin R − 1", f"{convergence.gelman_rubin - 1:.3f}"))
-    return Table("Quality", ("", "Value"), [*rows, ("Seed", str(result.seed))])
-
-
-def rounded(value: float, error: float) -> str:
-    """To the error's second digit."""
-    place = math.floor(math.log10(error)) - 1 if error > 0 else -3
-    if place >= -5:
-        return f"{value:z.{max(-place, 0)}f}"
-    return f"{value:.{max(math.floor(math.log10(abs(value) or error)) - place, 0)}e}"
+        rows.append(("Autocorrelation time", number(convergence.autocorrelation_time, ".1f")))
+        rows.append(("Gelman-Rubin R − 1", number(convergence.gelman_rubin - 1, ".3f")))
+    return Table("Quality", ("", "Value"), rows, [f"The seed is {result.seed}."])

@@ -1,8 +1,6 @@
 """Saved results of any kind."""
 
-from typing import Any
-
-from isw._base.results import read_result
+from isw._base.results import Result, read_result
 from isw._base.types import FilePath
 from isw.anomalies.results import Anomalies, LargeAngles
 from isw.campaigns.demo import Demo
@@ -16,6 +14,7 @@ from isw.spectra.power_spectrum import PowerSpectrum
 from isw.spectra.results import Bandpowers
 from isw.stacking.results import Stack
 from isw.stats.bootstrap import Bootstrap
+from isw.tracers.isw_field import IswField
 
 KINDS = (
     Anomalies,
@@ -28,6 +27,7 @@ KINDS = (
     DetectionGrid,
     Fit,
     Forecast,
+    IswField,
     LargeAngles,
     Posterior,
     PowerSpectrum,
@@ -35,6 +35,6 @@ KINDS = (
 )
 
 
-def load_result(path: FilePath) -> Any:
+def load_result(path: FilePath) -> Result:
     """Read what a result's `save` or a command's ``--json`` wrote, as the same kind of result."""
     return read_result(path, KINDS)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from isw.report.content import Report, Table
+from isw.report.content import Detail, Report, Table
 
 
 def tag(name: str, content: str | Iterable[Element] = "", role: str = "", /, **attributes: str) -> Element:
@@ -38,6 +38,10 @@ def assumptions(report: Report) -> Element:
 def _table(table: Table) -> Element:
     head = tag("thead", [tag("tr", (tag("th", name.rstrip(), scope="col") for name in table.header))])
     body = tag("tbody", (tag("tr", (tag("td", cell.rstrip()) for cell in row)) for row in table.rows))
-    title = [tag("h2", table.title)] if table.title else []
+    is_folded = isinstance(table.title, Detail)
+    title = [tag("summary" if is_folded else "h2", table.title)] if table.title else []
     notes = [tag("p", note, "note") for note in table.notes]
-    return tag("section", [*title, tag("div", [tag("table", [head, body])], "scrolls"), *notes])
+    return tag(
+        "details" if is_folded else "section",
+        [*title, tag("div", [tag("table", [head, body])], "scrolls"), *notes],
+    )

@@ -31,6 +31,10 @@ def write_report(result: Result, path: FilePath, *, command: str | None = None) 
     command : str, optional
         The command or code that made the result, to be shown on the page.
 
+    Returns
+    -------
+    None
+
     Examples
     --------
     >>> import isw, tempfile

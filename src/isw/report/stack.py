@@ -1,8 +1,7 @@
 """A stack in words and tables."""
 
 from isw._base.types import Array
-from isw.report.content import Report, Table
-from isw.report.fit import rounded
+from isw.report.content import Cell, Report, Table, number, rounded, with_error
 from isw.stacking.results import Stack
 
 SIGNIFICANT = 0.05
@@ -22,7 +21,7 @@ def _verdict(result: Stack) -> str:
     found = (
         "The stack departs from zero" if result.pvalue < SIGNIFICANT else "The stack is consistent with zero"
     )
-    value = f"{_with_error(result.values[best], result.errors[best])} µK"
+    value = f"{with_error(result.values[best], result.errors[best])} µK"
     radius = f"{result.best_radius:.3g}" + (" times each object's radius" if result.scaled else "°")
     if count == 1:
         sentences = [f"{found}: {value} at {radius}, with p = {result.pvalue:.2g} for {_TAILS[result.tail]}."]
@@ -32,29 +31,27 @@ def _verdict(result: Stack) -> str:
             f"The most extreme is {value} at {radius}, which alone would give p = {result.best_pvalue:.2g}.",
         ]
     if result.amplitude is not None and result.amplitude_error is not None:
-        amplitude = _with_error(result.amplitude, result.amplitude_error)
+        amplitude = with_error(result.amplitude, result.amplitude_error)
         sentences.append(f"The amplitude is {amplitude} times what ΛCDM expects from the tracers.")
     return " ".join(sentences)
 
 
 def _by_radius(result: Stack) -> Table:
-    def in_microkelvin(values: Array) -> list[str]:
+    def in_microkelvin(values: Array) -> list[Cell]:
         return list(map(rounded, values, result.errors))
 
     columns = {
-        "Radius (object radii)" if result.scaled else "Radius (°)": [f"{each:.3g}" for each in result.radii],
+        "Radius (object radii)" if result.scaled else "Radius (°)": [
+            number(each, ".3g") for each in result.radii
+        ],
         "Value (µK)": in_microkelvin(result.values),
         "Error": in_microkelvin(result.errors),
         **({} if result.expected is None else {"ΛCDM": in_microkelvin(result.expected)}),
-        "z": [f"{z:z.2f}" for z in result.z],
-        "p alone": [f"{pvalue:.2g}" for pvalue in result.pvalues],
-        "Objects": [f"{count:,}" for count in result.counts],
+        "z": [number(z, "z.2f") for z in result.z],
+        "p alone": [number(pvalue, ".2g") for pvalue in result.pvalues],
+        "Objects": [number(count, ",") for count in result.counts],
     }
     notes = ["Neighbouring radii are strongly correlated."] * (len(result.radii) > 1)
     return Table(
         "", list(columns), list(zip(*columns.values(), strict=True)), [*notes, f"Seed {result.seed}."]
     )
-
-
-def _with_error(value: float, error: float) -> str:
-    return f"{rounded(value, error)} ± {rounded(error, error)}"

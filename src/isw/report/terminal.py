@@ -26,6 +26,10 @@ def show(result: Result, *, details: bool = False) -> None:
         Add the rows that serve to compare with the papers, such as the σ scale of Dupé et al. (2011), and
         list the assumptions even if there are more than 20.
 
+    Returns
+    -------
+    None
+
     Examples
     --------
     >>> import isw

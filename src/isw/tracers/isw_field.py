@@ -1,19 +1,20 @@
 """The minimum-variance ISW field of one or more tracers, with its uncertainty."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from isw._base.arguments import whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_FIELD_DRAWS, MAX_NSIDE, check_memory
+from isw._base.results import Result
 from isw._base.streams import root_seed
 from isw._base.types import Array, Modes, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
 from isw.harmonics.bands import bands_of
-from isw.harmonics.gaussian import in_batches, unit_normals
-from isw.harmonics.modes import lmax_of, mode_count, multiplicity, per_mode, times_per_multipole, with_length
+from isw.harmonics.modes import lmax_of, multiplicity, per_mode, with_length
 from isw.harmonics.transforms import synthesise
 from isw.harmonics.windows import pixel_window
 from isw.sky.frames import frame_name
@@ -21,16 +22,13 @@ from isw.sky.inputs import MapLike
 from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cosmology import CosmologyLike
 from isw.theory.curves import CurveLike
-from isw.theory.spectra import Spectra, covariance_root
+from isw.theory.spectra import Spectra
 from isw.tracers.model import fit_tracers
-from isw.tracers.reconstruction import Reconstruction
 from isw.tracers.tracer import TracersLike, observe_tracers, theory_of, tracers_of
-
-BATCH = 16
 
 
 @dataclass(frozen=True, eq=False)
-class IswField:
+class IswField(Result):
     """What the tracers say about the ISW field, in µK.
 
     Attributes
@@ -43,7 +41,11 @@ class IswField:
         The spectrum of that full-sky prediction. A CMB map less the prediction has C_TT less this.
     untraced : ndarray
         The spectrum of the rest of the late ISW effect. It is zero if the theory does not give the whole.
+    doubts : tuple of str
+        Checks of the tracers that failed.
     """
+
+    kind: ClassVar[str] = "isw_field"
 
     modes: Modes = field(repr=False)
     draws: Modes = field(repr=False)
@@ -53,6 +55,7 @@ class IswField:
     frame: str
     seed: int
     assumptions: tuple[str, ...]
+    doubts: tuple[str, ...] = ()
 
     @cached_property
     def map(self) -> Array:
@@ -146,25 +149,6 @@ def reconstruct_isw(
     untraced = 0 * traced if whole is None else np.maximum(with_length(whole, len(traced)) - traced, 0)
     untraced[:2] = 0
     said = (*(note for tracer in tracers for note in tracer.sky.notes), *seen.model.notes)
-    scatter = _gap_errors(reconstruction, count, seed)
-    return IswField(modes, modes + scatter, traced, untraced, nside, frame, seed, said)
-
-
-def _gap_errors(reconstruction: Reconstruction, count: int, seed: int) -> Modes:
-    """The full-sky prediction less the cut-sky one, on simulated tracers."""
-    threads = reconstruction.workers
-    serial = replace(reconstruction, workers=1)
-    root = covariance_root(np.moveaxis(serial.power, -1, 0))
-    shape = (len(serial.power), mode_count(len(root) - 1))
-
-    def errors(rows: slice) -> Modes:
-        tracers = times_per_multipole(root, unit_normals(shape, rows, seed, dtype=float))
-        masked = [
-            footprint.apply(tracers[:, index], lmax_out=serial.weighting.lmax)
-            for index, footprint in enumerate(serial.footprints)
-        ]
-        return serial.from_full_sky(tracers, late=True) - serial.from_cut_sky(
-            np.stack(masked, axis=1), late=True
-        )
-
-    return np.concatenate(list(in_batches(errors, count, threads, "Uncertainty of the ISW field", BATCH)))
+    doubts = (*(doubt for tracer in tracers for doubt in tracer.sky.doubts), *seen.model.doubts)
+    scatter = reconstruction.gap_errors(count, seed)
+    return IswField(modes, modes + scatter, traced, untraced, nside, frame, seed, said, doubts)

@@ -1,20 +1,25 @@
 """Tests against their null distributions, and spectra against theory."""
 
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatterSciNotation
 
 from isw._base.errors import InputError
 from isw._base.types import Array
 from isw.detection.results import Detection, DetectionGrid
-from isw.report.detection import headline, named_tests
+from isw.report.detection import excess_stretches, headline, named_tests
 from isw.report.plots import style
 from isw.spectra.binnings import Binned
 from isw.spectra.power_spectrum import PowerSpectrum
 from isw.stats.bootstrap import Bootstrap
-from isw.theory.spectra import covariance_root
+
+WIDEST_LINEAR_RANGE = 10
+RIDGE = 0.05
+"""Added to the tracers' correlation matrix, so that nearly equal tracers get no huge opposite weights."""
 
 
 def null_distributions(result: Detection | Bootstrap) -> Figure:
@@ -109,20 +114,9 @@ def signal_by_scale(result: Detection, *, ax: Axes | None = None) -> Figure:
     if binned is None or binned.theory is None:
         raise InputError("this result keeps no cross spectrum with a theory; give isw.detect an n(z)")
     figure, (panel,) = style.panels(1, ax=ax)
-    values, theory = binned.values.ravel(), binned.theory.ravel()
-    information = np.cumsum(((binned.theory / binned.errors) ** 2).sum(0))
-    count = int(np.clip(information[-1] / 3, 3, 6))
-    groups = np.minimum(np.r_[0, information[:-1]] / information[-1] * count, count - 1).astype(int)
-    for group in np.unique(groups):
-        chosen = np.tile(groups == group, len(binned.values))
-        whitening = covariance_root(binned.covariance[np.ix_(chosen, chosen)][None], inverse=True)[0]
-        template = whitening @ theory[chosen]
-        error, span = (
-            (template @ template) ** -0.5,
-            (binned.lower[groups == group][0], binned.upper[groups == group][-1] + 1),
-        )
-        value, centre = template @ whitening @ values[chosen] * error**2, np.sqrt(np.prod(span))
-        panel.hlines(value, *span, color=style.BLUE, linewidth=0.6)
+    for first, last, value, error in _amplitudes_by_scale(binned):
+        panel.hlines(value, first, last + 1, color=style.BLUE, linewidth=0.6)
+        centre = np.sqrt(first * (last + 1))
         panel.errorbar(centre, value, error, fmt="o", color=style.BLUE, label="Measured, ± 1σ")
     _mark_amplitudes(panel.axhline)
     panel.set(xlabel="Multipole ℓ", ylabel="Cross spectrum over theory")
@@ -154,14 +148,14 @@ def tracer_power(result: Detection, *, ax: Axes | None = None) -> Figure:
     tracers = [each for each in style.expect(result, Detection).tracers if each.power]
     if not tracers:
         raise InputError("this result keeps no model of its tracers; give isw.detect an n(z) or spectra")
-    figure, axes = style.panels(len(tracers), columns=2, ax=ax)
+    figure, axes = _panel_each(len(tracers), ax)
     for panel, tracer in zip(axes, tracers, strict=True):
         power = tracer.power
         assert power is not None
-        for step in tracer.excess:
+        for first, last, *_ in excess_stretches(tracer):
             panel.axvspan(
-                step.lmin - 0.5,
-                step.lmax + 0.5,
+                first - 0.5,
+                last + 0.5,
                 color=style.PALE,
                 linewidth=0,
                 label="Excess, weighted as noise",
@@ -176,9 +170,11 @@ def tracer_power(result: Detection, *, ax: Axes | None = None) -> Figure:
             markersize=4,
             label="Measured, ± 1σ",
         )
-        panel.set(xlabel="Multipole ℓ", ylabel="Masked power over sky fraction", yscale="log")
-        style.log_abscissa(panel)
-        style.titled(panel, style.literal(tracer.name, 36))
+        panel.set(xlabel="Multipole ℓ", yscale="log")
+        panel.yaxis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(1, 0.4 * (len(axes) <= 4))))
+        style.log_abscissa(panel, sparse=len(axes) > 4)
+        style.titled(panel, style.literal(tracer.name, 36 if len(axes) <= 4 else 22))
+    style.label_rows(axes, "Masked power / sky fraction" if len(axes) <= 9 else "Power")
     style.legend_below(figure, axes, ax)
     return figure
 
@@ -210,6 +206,8 @@ def tracer_amplitudes(result: Detection, *, ax: Axes | None = None) -> Figure:
     figure, (panel,) = style.panels(1, height=max(2.4, 1.4 + 0.25 * len(named)), ax=ax)
     values, errors = np.transpose([(exact.value, exact.total_error or exact.error) for _, exact in named])
     panel.errorbar(values, range(len(named)), xerr=errors, fmt="o", color=style.BLUE, label="Measured, ± 1σ")
+    if len(named) > 1:
+        panel.axhspan(len(named) - 1.5, len(named) - 0.5, color=style.PALE, alpha=0.5, linewidth=0)
     _mark_amplitudes(panel.axvline)
     panel.set_yticks(range(len(named)), [style.literal(name, 24) for name, _ in named])
     panel.set(xlabel="Amplitude λ", ylim=(len(named) - 0.5, -0.5))
@@ -330,6 +328,33 @@ def bandpowers(result: PowerSpectrum, *, unit: str = "the two maps' units", ax: 
     return figure
 
 
+def _amplitudes_by_scale(binned: Binned) -> Iterator[tuple[int, int, float, float]]:
+    """The first and last multipoles of each wide bin, and the amplitude and error fitted within it."""
+    assert binned.theory is not None
+    tracers, bins = binned.values.shape
+    scale = np.divide(1, binned.errors, out=np.zeros_like(binned.errors), where=binned.errors > 0)
+    correlation = (binned.covariance * np.outer(scale, scale)).reshape(tracers, bins, tracers, bins)
+    # The covariance holds the tracers fixed. In a bin with few modes its inverse would fit their chance
+    # correlations and pull the amplitude to 0, so the weights use the mean over all modes.
+    modes = (binned.upper + 1) ** 2 - binned.lower**2
+    overlap = np.einsum("ibjb,b->ij", correlation, modes / modes.sum()) + RIDGE * np.eye(tracers)
+    weights = scale * np.linalg.solve(overlap, scale * binned.theory)
+    information = np.sum(weights * binned.theory, axis=0)
+    count = int(np.clip(information.sum() / 3, 3, 6))
+    groups = ((np.cumsum(information) - information / 2) / (information.sum() or 1) * count).astype(int)
+    for group in np.unique(groups[information > 0]):
+        chosen = groups == group
+        linear = (weights * chosen).ravel() / information[chosen].sum()
+        error = np.sqrt(linear @ binned.covariance @ linear)
+        yield binned.lower[chosen][0], binned.upper[chosen][-1], linear @ binned.values.ravel(), error
+
+
+def _panel_each(count: int, ax: Axes | None) -> tuple[Figure, list[Axes]]:
+    """One for each tracer. They shrink as they grow many."""
+    columns = 2 if count <= 4 else 3 if count <= 9 else 4
+    return style.panels(count, columns=columns, height=3.6 if count <= 2 else 3.8 - 0.5 * columns, ax=ax)
+
+
 def _mark_amplitudes(line: Callable[..., object]) -> None:
     line(0, color=style.GREY, linewidth=0.6, label="No ISW effect")
     line(1, color=style.RED, linestyle="--", label="Theory, λ = 1")
@@ -353,7 +378,7 @@ def _of_estimator(result: Detection, name: str, ax: Axes | None) -> Figure:
 def _against_theory(
     result: Detection, binned: Binned, scale: Array | float, label: str, ax: Axes | None
 ) -> Figure:
-    figure, axes = style.panels(len(binned.values), columns=2, ax=ax)
+    figure, axes = _panel_each(len(binned.values), ax)
     for index, panel in enumerate(axes):
         panel.axhline(0, color=style.PALE, linewidth=1)
         if binned.theory is not None:
@@ -361,13 +386,25 @@ def _against_theory(
                 binned.centres, scale * binned.theory[index], ".-", color=style.RED, label="Theory, λ = 1"
             )
         _draw_bins(panel, binned, binned.centres, scale * binned.values[index], scale * binned.errors[index])
-        panel.set(xlabel=binned.axis, ylabel=label)
-        style.log_abscissa(panel)
+        panel.set_xlabel(binned.axis)
+        _tame_ordinate(panel, scale * binned.errors[index])
+        style.log_abscissa(panel, sparse=len(axes) > 4)
         # A bin that starts at zero separation would stretch the axis without end.
         panel.set_xlim(0.85 * max(binned.lower[0], binned.centres[0] / 2), 1.1 * binned.upper[-1])
-        style.titled(panel, f"CMB × {style.literal(result.tracers[index].name, 36)}")
+        style.titled(
+            panel, f"CMB × {style.literal(result.tracers[index].name, 36 if len(axes) <= 4 else 16)}"
+        )
+    style.label_rows(axes, label if len(axes) <= 9 else textwrap.fill(label, 18))
     style.legend_below(figure, axes, ax)
     return figure
+
+
+def _tame_ordinate(ax: Axes, errors: Array) -> None:
+    """A few huge errors, as at the lowest multipoles of a dirty map, would flatten all the other points."""
+    errors = errors[errors > 0]
+    if errors.size and errors.max() > WIDEST_LINEAR_RANGE * (typical := np.median(errors)):
+        ax.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)))
+        ax.yaxis.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
 
 
 def _draw_bins(ax: Axes, bins: Binned | PowerSpectrum, centres: Array, values: Array, errors: Array) -> None:

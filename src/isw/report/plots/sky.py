@@ -12,15 +12,17 @@ from matplotlib.mathtext import MathTextParser
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes
-from isw.detection.results import Detection
+from isw.detection.results import Detection, Preview
 from isw.harmonics.modes import lmax_of
 from isw.harmonics.transforms import synthesise
 from isw.report.plots import sphere, style
 from isw.sky.inputs import MapLike
 from isw.sky.observing import observe_field
 from isw.sky.resampling import values_at
+from isw.tracers.isw_field import IswField
 
 DRAWN_NSIDE = 128
+MOST_PAIRS = 9
 MASKED_COLOUR = "#8C8C8C"
 CLIPPED_PERCENT = 0.2
 """At each end of a colour scale, so that a few bright pixels do not wash out the rest."""
@@ -79,6 +81,8 @@ def _drawable(label: str) -> str:
 def inpainted_maps(result: Detection) -> Figure:
     """The CMB map and each tracer, masked and inpainted, less their monopole, dipole and templates.
 
+    With more than eight tracers, only the masked maps are drawn.
+
     Parameters
     ----------
     result : Detection
@@ -101,6 +105,8 @@ def inpainted_maps(result: Detection) -> Figure:
         "CMB",
         *(style.literal(tracer.name, 24).replace("the galaxy map", "Galaxies") for tracer in result.tracers),
     ]
+    if len(previews) > MOST_PAIRS:
+        return _masked_maps(names, previews, frame)
     figure, axes = style.panels(2 * len(previews), columns=2, height=2.5)
     for row, (name, preview) in enumerate(zip(names, previews, strict=True)):
         pair, smooth = axes[2 * row : 2 * row + 2], _map_of(preview.modes)
@@ -109,6 +115,14 @@ def inpainted_maps(result: Detection) -> Figure:
         _draw(pair[0], masked, frame, f"{name}, masked, {reach}", limits)
         image = _draw(pair[1], filled, frame, f"{name}, inpainted, {reach}", limits)
         _colour_bar(image, pair, "Contrast (no unit)" if row else "Temperature (µK)")
+    return figure
+
+
+def _masked_maps(names: Sequence[str], previews: Sequence[Preview], frame: str) -> Figure:
+    """Small, and each on its own colour scale."""
+    figure, axes = style.panels(len(previews), columns=3, height=1.9)
+    for panel, name, preview in zip(axes, names, previews, strict=True):
+        _draw(panel, _image(_map_of(preview.modes), preview.observed), frame, name)
     return figure
 
 
@@ -139,6 +153,33 @@ def isw_map(result: Detection, *, ax: Axes | None = None) -> Figure:
     title = f"Predicted ISW field, ℓ = {settings['lmin']}–{settings['lmax']}"
     image = _draw(panel, _image(_map_of(modes)), settings["frame"], title)
     _colour_bar(image, [panel], "Temperature (µK)")
+    return figure
+
+
+def isw_field(result: IswField) -> Figure:
+    """The minimum-variance ISW map beside its error.
+
+    Parameters
+    ----------
+    result : IswField
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import isw
+    >>> sky = isw.simulate("euclid", 8, rng=1)
+    >>> figure = isw.plots.isw_field(isw.reconstruct_isw(sky.galaxies, sky.spectra, draws=8, rng=1))
+    """
+    maps = {
+        "Minimum-variance ISW field": _map_of(style.expect(result, IswField).modes),
+        "Its error": result.error_map,
+    }
+    figure, axes = style.panels(2, height=2.5)
+    for panel, (title, values) in zip(axes, maps.items(), strict=True):
+        _colour_bar(_draw(panel, _image(values), result.frame, title), [panel], "Temperature (µK)")
     return figure
 
 

@@ -93,10 +93,10 @@ def literal(name: str, longest: int = 48) -> str:
     return " " * shown.startswith("_") + shown.replace("$", r"\$")
 
 
-def log_abscissa(ax: Axes) -> None:
+def log_abscissa(ax: Axes, sparse: bool = False) -> None:
     ax.set_xscale("log")
     ax.xaxis.set(
-        major_locator=LogLocator(subs=(1, 2, 5)),
+        major_locator=LogLocator(subs=(1, 3) if sparse else (1, 2, 5)),
         major_formatter=FormatStrFormatter("%g"),
         minor_formatter=NullFormatter(),
     )
