@@ -15,7 +15,7 @@ from isw.sky.checks.power import is_off
 from isw.sky.map_power import power_in_maps
 from isw.sky.observed import SkyView
 from isw.theory.cmb import spectrum_array
-from isw.tracers.power import MaskedPower, Reading, Shapes
+from isw.tracers.power import MODEL_TOLERANCE, MaskedPower, Reading, Shapes
 from isw.tracers.tracer import Tracer
 
 FEWEST_FITTED = 64
@@ -105,14 +105,17 @@ def settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band) ->
             # healpy's syntheses have no pixel window, and end at 3 nside - 1 by default.
             plain = replace(view, pixel_window=False)
             sampled = _as_seen(Shapes(*(each[..., : 3 * view.nside] for each in theory)), plain, lmax)
-            other = measured.read(sampled, 0 * measured.measured, fitted, prior)
+            least = (view.shot_noise or 0.0) * view.whole_counts
+            other = measured.read(
+                sampled, np.full(measured.lmax + 1, least * view.sky_fraction), fitted, prior
+            )
             if other.cost < reading.cost - DECISIVE_FIT:
-                view, shapes, reading, level, origin = plain, sampled, other, 0.0, "the map shows none"
+                view, shapes, reading, level, origin = plain, sampled, other, least, "the map shows no more"
                 notes.append(f"The power of {name} shows that it has no pixel window, as from synfast.")
             elif other.cost < reading.cost + EQUAL_FIT:
                 spread = abs(other.scale - reading.scale)
                 notes.append(
-                    f"{name} is fitted as well with no noise and no pixel window, as a map from synfast "
+                    f"{name} is fitted as well with less noise and no pixel window, as a map from synfast "
                     "has. The errors cover both. If it has none, give pixel_window=False "
                     "(--galaxies-no-pixel-window)."
                 )
@@ -137,18 +140,18 @@ def settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band) ->
     else:
         doubts += _mismatch(measured, reading, fitted, name)
 
-    excess, unshunned = measured.excess(reading, shapes.at(scale) + noise), np.ones(lmax + 1)
+    model = shapes.at(scale) + noise
+    excess, unshunned, found = measured.excess(reading, model), np.ones(lmax + 1), []
     for step in reading.steps:
         ell = slice(step.lmin, step.lmax + 1)
         unshunned[ell] = 1 - 2 * excess[ell].any() / (measured.modes[ell].sum() + 2)
+        found.append(Excess(step.lmin, step.lmax, float(1 + excess[ell].sum() / model[ell].sum())))
     fit = TracerFit(
         shot_noise=level,
         shot_noise_error=reading.noise_error or None,
         bias=bias if prior or isinstance(tracer.bias, Real) else None,
         bias_error=bias * error / scale if prior else None,
-        excess=tuple(
-            Excess(step.lmin, step.lmax, measured.ratio(reading.fitted, step)) for step in reading.steps
-        ),
+        excess=tuple(each for each in found if each.ratio > 1 + MODEL_TOLERANCE),
         power=_power_check(measured, reading),
     )
     return Settled(view, scale, error, noise, excess, unshunned, fit, notes, doubts)
