@@ -66,14 +66,15 @@ class ClassicalTests:
         else:
             scale = Scale.of(slope_null[:, 0])
         slopes = [scale.outcome(value) for value in np.vecdot(cmb, slope)]
-        if self.reconstruction and expected is None:
-            expected = self.workspace.smoothed(self.reconstruction.from_cut_sky(galaxies[None])[0])
+        if expected is None:
+            expected = self._expected(galaxies)
 
         results: list[dict[str, Estimate]] = [{} for _ in cmb]
         for name, rows, null in zip(names, weights, nulls, strict=True):
             on_full_sky, values = self._on_full_sky(rows), np.vecdot(cmb[:, None], rows)
             covariance = _covariance(on_full_sky, self.workspace.power)
-            binned = self._binned(name, values, covariance if null is None else np.atleast_2d(np.cov(null.T)))
+            stated = covariance if null is None else np.atleast_2d(np.cov(null.T))
+            binned = self._binned(name, values, stated, _signal(on_full_sky, expected))
             fits: Sequence[tuple[Any, ...]] = [()] * len(cmb)
             if expected is not None:
                 fits = self._fits(name, values, self._scatter(on_full_sky, covariance, expected, null))
@@ -85,7 +86,14 @@ class ClassicalTests:
         """The bandpowers alone, with their errors on Gaussian skies."""
         rows = self._weights("spectra", galaxies)
         values = np.vecdot(with_lmax(cmb, self.band.lmax)[:, None], rows)
-        return self._binned("spectra", values, _covariance(self._on_full_sky(rows), self.workspace.power))
+        on_full_sky = self._on_full_sky(rows)
+        covariance = _covariance(on_full_sky, self.workspace.power)
+        return self._binned("spectra", values, covariance, _signal(on_full_sky, self._expected(galaxies)))
+
+    def _expected(self, galaxies: Modes) -> Modes | None:
+        if self.reconstruction is None:
+            return None
+        return self.workspace.smoothed(self.reconstruction.from_cut_sky(galaxies[None])[0])
 
     @cached_property
     def _lmax(self) -> int:
@@ -174,7 +182,8 @@ class ClassicalTests:
         lmax = self.reconstruction.lmax
         traced = self.reconstruction.traced() * self.workspace.window[: lmax + 1] ** 2
         explained = _covariance(on_full_sky, np.minimum(traced, 0.999 * self.workspace.power[: lmax + 1]))
-        signal = np.vecdot(with_length(on_full_sky, len(expected)), expected)
+        signal = _signal(on_full_sky, expected)
+        assert signal is not None
         return Scatter(covariance, signal, covariance - explained, null)
 
     def _fits(self, name: str, values: Array, scatter: Scatter) -> Sequence[tuple[Any, ...]]:
@@ -184,14 +193,31 @@ class ClassicalTests:
         # template is weak there too, that biases λ low.
         return fit_bins(values, scatter.signal, None, scatter)
 
-    def _binned(self, name: str, values: Array, covariance: Array) -> list[Binned]:
+    def _binned(self, name: str, values: Array, covariance: Array, signal: Array | None) -> list[Binned]:
         axis, quantity, lower, upper, centres, weights, _ = self._binnings[name]
         shape, theory = weights.shape[:2], self._theory(name) if self.reconstruction else None
         errors = np.sqrt(np.diag(covariance)).reshape(shape)
+        expected = None if signal is None else signal.reshape(shape)
         return [
-            Binned(axis, quantity, lower, upper, centres, row.reshape(shape), errors, theory, covariance)
+            Binned(
+                axis,
+                quantity,
+                lower,
+                upper,
+                centres,
+                row.reshape(shape),
+                errors,
+                theory,
+                covariance,
+                expected,
+            )
             for row in values
         ]
+
+
+def _signal(on_full_sky: Modes, expected: Modes | None) -> Array | None:
+    """The mean of statistics with these weights, for λ = 1 and the tracers as they are."""
+    return None if expected is None else np.vecdot(with_length(on_full_sky, len(expected)), expected)
 
 
 def _covariance(on_full_sky: Modes, power: Spectrum) -> Array:

@@ -38,6 +38,8 @@ class Binned:
         The mean of `values` for λ = 1, through the same masks and bins.
     covariance : ndarray
         The null covariance of ``values.ravel()``.
+    expected : ndarray or None
+        As `theory`, but with the galaxies held fixed. Fit this one if you weight by `covariance`.
     """
 
     axis: str
@@ -49,6 +51,7 @@ class Binned:
     errors: Array
     theory: Array | None
     covariance: Array = field(repr=False)
+    expected: Array | None = field(default=None, repr=False)
 
 
 class Binning(NamedTuple):

@@ -330,16 +330,17 @@ def bandpowers(result: PowerSpectrum, *, unit: str = "the two maps' units", ax: 
 
 def _amplitudes_by_scale(binned: Binned) -> Iterator[tuple[int, int, float, float]]:
     """The first and last multipoles of each wide bin, and the amplitude and error fitted within it."""
-    assert binned.theory is not None
+    # The errors hold the tracers fixed, and so must the template, or the amplitude comes out low.
+    template = binned.theory if binned.expected is None else binned.expected
+    assert template is not None
     tracers, bins = binned.values.shape
     scale = np.divide(1, binned.errors, out=np.zeros_like(binned.errors), where=binned.errors > 0)
     correlation = (binned.covariance * np.outer(scale, scale)).reshape(tracers, bins, tracers, bins)
-    # The covariance holds the tracers fixed. In a bin with few modes its inverse would fit their chance
-    # correlations and pull the amplitude to 0, so the weights use the mean over all modes.
+    # A bin may have fewer modes than there are tracers, so their correlation is taken over all modes.
     modes = (binned.upper + 1) ** 2 - binned.lower**2
     overlap = np.einsum("ibjb,b->ij", correlation, modes / modes.sum()) + RIDGE * np.eye(tracers)
-    weights = scale * np.linalg.solve(overlap, scale * binned.theory)
-    information = np.sum(weights * binned.theory, axis=0)
+    weights = scale * np.linalg.solve(overlap, scale * template)
+    information = np.sum(weights * template, axis=0)
     count = int(np.clip(information.sum() / 3, 3, 6))
     groups = ((np.cumsum(information) - information / 2) / (information.sum() or 1) * count).astype(int)
     for group in np.unique(groups[information > 0]):
