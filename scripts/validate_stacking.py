@@ -1,6 +1,7 @@
 """The tables of docs/validation/stacking.md: `null`, `amplitude`, or `voids CMB MASK FOLDER`."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import healpy as hp
@@ -74,7 +75,8 @@ def amplitude(count=200):
         voids = hp.pix2ang(NSIDE, np.argsort(smooth)[:500], lonlat=True)
         tracer = isw.Tracer(sky.galaxies, sky.galaxies_mask, nz=survey.nz, bias=survey.bias)
         maps, radii = [sky.cmb, sky.cmb_without_isw], np.linspace(4, 30, 14)
-        pair = isw.stack(maps, voids, cmb_mask=sky.cmb_mask, radii=radii, galaxies=tracer, rng=1)
+        theory = {"galaxies": tracer, "cosmology": survey.cosmology}
+        pair = isw.stack(maps, voids, cmb_mask=sky.cmb_mask, radii=radii, rng=1, **theory)
         rows.append([(each.amplitude, each.amplitude_error) for each in pair])
     values, errors = np.transpose(rows)
     print("| Skies | Mean amplitude | Quoted error | Scatter / error |\n|---|---|---|---|")
@@ -101,6 +103,12 @@ def voids(cmb, mask, folder):
         (local, scaled | {"filter": "profile"}),
     ):
         isw.show(isw.stack(sky, objects, rng=1, **options))
+
+    counts = cmass.observed().sky
+    overdensity, seen = (isw.SkyMap(each, frame=counts.frame) for each in (counts.values, counts.observed))
+    options = {"radii": [0.4, 0.6, 0.8, 1, 1.2, 1.5], "scaled": True, "filter": "profile", "check": False}
+    rings = isw.stack_values(replace(overdensity, unit="uK"), boss, cmb_mask=seen, **options)
+    print(f"CMASS overdensity in rings to {options['radii']}: {np.nanmean(rings, axis=0).round(3)}")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,8 @@ def test_null_skies_scatter_as_the_errors_say(filter, noise):
     options = {"cmb_mask": skies.holed_mask(8), "filter": filter, "check": False, "rng": 1}
     stacks = isw.stack(maps, CROWDED, radii=[7, 11, 17, 25], **options)
     np.testing.assert_allclose(np.std([each.z for each in stacks], axis=0), 1, atol=0.11)
+    profiles = [each.profile.relative() for each in stacks]
+    np.testing.assert_allclose(np.std([each.values[0] / each.errors[0] for each in profiles]), 1, atol=0.11)
     assert stats.kstest([each.pvalue for each in stacks], "uniform").pvalue > 0.005
     assert stats.kstest([each.best_pvalue for each in stacks], "uniform").pvalue < 1e-4
 

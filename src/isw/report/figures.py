@@ -198,7 +198,7 @@ def _of_stack(result: Stack) -> Iterator[Captioned]:
             "The radii are correlated, and one of many leaves the bands more often than one alone would."
         )
         yield Captioned("By radius", stack.stack_by_radius(result), caption)
-    caption = "The mean in rings about the objects. Large scales of the CMB move all the rings together."
+    caption = "The mean temperature in rings about the objects. Neighbouring rings are correlated."
     yield Captioned("Profile", stack.stack_profile(result), caption)
     if result.image is not None:
         caption = "The mean patch about the objects. Circles mark the filter at its most extreme radius."

@@ -22,8 +22,9 @@ class Cleaner:
 
     @classmethod
     def of(cls, footprint: Footprint, workers: int) -> "Cleaner":
-        components = np.array(list(footprint.removed_maps(workers)))
-        components *= np.sqrt(pixel_area(footprint.nside))
+        components = np.empty((len(footprint.projected_mask.removed), footprint.observed.size))
+        for row, component in zip(components, footprint.removed_maps(workers), strict=True):
+            np.multiply(component, np.sqrt(pixel_area(footprint.nside)), out=row)
         return cls(components)
 
     def cleaned(self, maps: Array, workers: int) -> Array:

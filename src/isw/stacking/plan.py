@@ -10,7 +10,6 @@ from isw._base.errors import InputError
 from isw._base.limits import check_memory
 from isw._base.types import Array, Spectrum
 from isw.harmonics.bands import DEFAULT_LMAX, sky_lmax
-from isw.harmonics.modes import mode_count
 from isw.harmonics.transforms import pixel_area
 from isw.sky.checks.power import check_cmb_power
 from isw.sky.map_power import power_in_maps
@@ -25,7 +24,7 @@ from isw.stacking.results import Profile, Stack
 from isw.stacking.scan import Scan
 
 APERTURES = {"top_hat": Apertures.top_hats, "profile": Apertures.rings}
-PROFILE_RINGS = 12
+PROFILE_RINGS = 10
 PROFILE_REACH = {"top_hat": 1.5, "matched": 3.0}
 """In the largest radius."""
 
@@ -67,7 +66,7 @@ class Plan:
         lmax, extra = harmonic_limit(angle, sky.nside), _profile_radii(radii, filter, size, sky.nside)
         count = len(radii) + len(extra)
         maps = count + 2 * (6 + len(sky.templates))
-        check_size(len(centres.sizes), count, 4 * (maps * sky.observed.size + count * mode_count(lmax)))
+        check_size(len(centres.sizes), count, 4 * (maps + count) * sky.observed.size)
 
         cleaner, power = _checked_cleaner(sky, tt, workers), MapPower.of(tt, sky, lmax, workers)
         weights = np.empty((count, sky.observed.size), np.float32)
@@ -84,8 +83,7 @@ class Plan:
 
         filters = rings = Response.of(own, lmax, workers)
         if extra.size:
-            # Only each ring's own error is kept, and large scales set that.
-            rings = Response.of(others, min(lmax, harmonic_limit(4 * size * extra[0], sky.nside)), workers)
+            rings = Response.of(others, harmonic_limit(size * extra[0], sky.nside), workers)
         edges = np.r_[0, extra if extra.size else radii]
         return cls(centres, radii, edges, weights, counts, cleaner, power, filters, rings, angle, workers)
 
@@ -116,7 +114,7 @@ class Plan:
                 profile=Profile(
                     self.edges,
                     values[rings] + missing,
-                    np.sqrt(np.diag(self.rings.covariance(power))) + missing,
+                    self.rings.covariance(power) + missing + missing[:, None],
                     None if expected is None else expected[rings] + missing,
                 ),
                 image=image,

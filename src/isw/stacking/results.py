@@ -16,8 +16,20 @@ class Profile:
 
     edges: Array
     values: Array
-    errors: Array
+    covariance: Array
     expected: Array | None = None
+
+    @property
+    def errors(self) -> Array:
+        return np.sqrt(np.maximum(np.diag(self.covariance), 0))
+
+    def relative(self) -> "Profile":
+        """Less its outermost ring, which takes out the level that large scales give to all of them."""
+        last = np.flatnonzero(np.isfinite(self.values)).max(initial=0)
+        cross = self.covariance[last]
+        covariance = (self.covariance - cross) - (cross[:, None] - cross[last])
+        expected = None if self.expected is None else self.expected - self.expected[last]
+        return Profile(self.edges, self.values - self.values[last], covariance, expected)
 
 
 @dataclass(frozen=True, eq=False)

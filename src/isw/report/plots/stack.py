@@ -38,12 +38,14 @@ def stack_by_radius(result: Stack, *, ax: Axes | None = None) -> Figure:
     return figure
 
 
-def stack_profile(result: Stack, *, ax: Axes | None = None) -> Figure:
+def stack_profile(result: Stack, *, relative: bool = True, ax: Axes | None = None) -> Figure:
     """The mean temperature against distance from the centres, in the bands of an unrelated CMB.
 
     Parameters
     ----------
     result : Stack
+    relative : bool
+        Subtract the outermost ring. Otherwise the level that all the rings share dominates the bands.
     ax : matplotlib Axes, optional
 
     Returns
@@ -54,18 +56,21 @@ def stack_profile(result: Stack, *, ax: Axes | None = None) -> Figure:
     --------
     >>> import isw
     >>> result = isw.stack(isw.simulate("euclid", 8, rng=1).cmb, ([20], [45]), radii=[15, 20], rng=1)
-    >>> isw.plots.stack_profile(result).axes[0].get_ylabel()
+    >>> isw.plots.stack_profile(result, relative=False).axes[0].get_ylabel()
     'Mean temperature (µK)'
     """
     profile = style.expect(result, Stack).profile
+    label = "Mean temperature (µK)"
+    if relative and len(profile.values) > 1:
+        profile, label = profile.relative(), "Mean less the outermost ring (µK)"
     middles = (profile.edges[1:] + profile.edges[:-1]) / 2
     figure, own = _in_bands(middles, profile.values, profile.errors, profile.expected, ax)
-    own.set(xlabel=f"Distance {_unit(result)}", ylabel="Mean temperature (µK)", xlim=(0, profile.edges[-1]))
+    own.set(xlabel=f"Distance {_unit(result)}", ylabel=label, xlim=(0, profile.edges[-1]))
     return figure
 
 
 def stack_image(result: Stack, *, ax: Axes | None = None) -> Figure:
-    """The mean patch of sky about the objects, with north up and east to the left.
+    """The mean patch of sky about the objects, less its own mean, with north up and east to the left.
 
     Parameters
     ----------
@@ -87,13 +92,14 @@ def stack_image(result: Stack, *, ax: Axes | None = None) -> Figure:
         raise InputError("a long stack of maps has no images; call isw.stack on the one map that you want")
     figure, (own,) = style.panels(1, height=4.6, ax=ax)
     edge = result.profile.edges[-1] * len(image) / (len(image) - 1)
+    image = image - (np.nanmean(image) if np.isfinite(image).any() else 0)
     limit = np.abs(image).max(where=np.isfinite(image), initial=1e-30)
     extent = -edge, edge, -edge, edge
     shown = own.imshow(image, "RdBu_r", vmin=-limit, vmax=limit, origin="lower", extent=extent)
     for radius, dashes in zip([1, 2**0.5][: 1 + (result.filter == "top_hat")], style.DASHES, strict=False):
         own.add_patch(Circle((0, 0), radius * result.best_radius, fill=False, linestyle=dashes))
     own.set(xlabel=f"East {_unit(result)}", ylabel=f"North {_unit(result)}", xlim=(edge, -edge))
-    figure.colorbar(shown, ax=own, label="µK")
+    figure.colorbar(shown, ax=own, label="Temperature less its mean (µK)")
     return figure
 
 
