@@ -137,4 +137,4 @@ def test_memory_grows_only_by_the_table():
             tracemalloc.stop()
 
     # One sky's maps alone take 18 kB here.
-    assert peak(96) - peak(32) < 64 * 6000
+    assert peak(112) - peak(48) < 64 * 6000

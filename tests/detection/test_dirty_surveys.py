@@ -73,7 +73,7 @@ def test_the_verdict_names_the_excess_and_what_it_cost():
     (clean, cmb), (dirty, _) = survey(0), survey(0, "ten times the power")
     fine, costly = (run(cmb, isw.Tracer(each, MASK, nz=NZ)) for each in (clean, dirty))
     step = costly.tracers[0].excess[0]
-    assert (step.lmin, costly.tracers[0].excess[-1].lmax) == (2, pytest.approx(19, abs=2))
+    assert (step.lmin, step.lmax) == (2, pytest.approx(19, abs=2))
     assert step.ratio == pytest.approx(10, rel=0.4)
     lost = 1 - fine.exact.error / costly.exact.error
     assert costly.signal_to_noise_lost == pytest.approx(lost, abs=0.06)

@@ -77,6 +77,8 @@ class Masks:
         self.workspace = (
             replace(workspace, workers=1) if workspace.analytic else workspace.keeping_null_skies()
         )
+        # Skies with no excess power have one model, so the first of them is set up for all.
+        self._clean: tuple[TracerSet, ClassicalTests] | None = None
 
     def observe(self, sky: MockSky) -> Seen:
         footprint, tracers = self.workspace.footprint, []
@@ -89,10 +91,11 @@ class Masks:
                 Tracer(overdensity(counted).sharing(view), shot_noise=noise, name="the galaxy map")
             )
         cmb = np.where(footprint.observed, [sky.cmb_without_isw, sky.cmb], 0)
-        return Seen(
-            footprint.analyse(cmb, self.workspace.data_lmax),
-            fit_tracers(tracers, self.theory, self.design.band),
-        )
+        seen = fit_tracers(tracers, self.theory, self.design.band)
+        if self._clean is None and seen.model and not seen.model.excess.any():
+            self._clean = seen, ClassicalTests.of(self.workspace, seen, self.design.band)
+        data = footprint.analyse(cmb, self.workspace.data_lmax)
+        return Seen(data, seen.sharing(self._clean[0]) if self._clean else seen)
 
     def response(self, skies: Sequence[Seen], seed: int) -> Response:
         """The mean response of the amplitude over a batch of galaxy skies, each with a pair of CMB skies."""
@@ -109,7 +112,9 @@ class Masks:
         for index, (sky, pair) in enumerate(
             zip(skies, run_tests(workspace, probes, pairs, response), strict=True)
         ):
-            if not index or not sky.tracers.modelled_like(skies[index - 1].tracers):
+            if self._clean and sky.tracers.modelled_like(self._clean[0]):
+                classical = self._clean[1]
+            else:
                 classical = ClassicalTests.of(workspace, sky.tracers, band)
             # The estimators need the signal below lmin too, since the mask couples it into their bins.
             expected = probes.signal.expected[index] if band.lmin == 2 else None

@@ -102,8 +102,7 @@ class ClassicalTests:
 
     @cached_property
     def _couplings(self) -> list[Coupling]:
-        cmb, workers = self.workspace.footprint.projected_mask, self.workspace.workers
-        return [Coupling.of(each.projected_mask, cmb, self._lmax, workers) for each in self.footprints]
+        return [self.workspace.coupling(each, self._lmax) for each in self.footprints]
 
     @cached_property
     def _binnings(self) -> dict[str, Binning]:

@@ -10,7 +10,7 @@ from isw._base.errors import InputError
 from isw._base.types import Array, Modes
 from isw.detection.results import Outcome
 from isw.detection.workspace import Workspace
-from isw.harmonics.modes import lmax_of, multiplicity, sum_per_multipole, with_lmax
+from isw.harmonics.modes import lmax_of, multiplicity, with_lmax
 from isw.stats.pvalues import gaussian_significance
 from isw.tracers.model import TracerSet
 from isw.tracers.reconstruction import Reconstruction
@@ -88,10 +88,7 @@ def expectation(
 
     wanted = np.minimum(TRACE_ERROR, TRACE_ERROR_IN_SIGMA / np.sqrt(total))
     batches = np.ceil(inverse_modes * (PROBE_SCATTER / wanted) ** 2).clip(1, MOST_BATCHES).astype(int)
-    traces = [
-        within @ sum_per_multipole((reconstruction.from_clustering(probes) * filtered).sum(0))
-        for probes, filtered in map(workspace.probes, range(batches.max()))
-    ]
+    traces = [within @ workspace.trace(reconstruction, batch) for batch in range(batches.max())]
     signal = np.cumsum(traces, axis=0)[batches - 1, np.arange(len(bands))] / batches
 
     cosmic = inverse_modes * total / np.maximum(signal, 1e-100)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from isw.harmonics.gaussian import BATCH, gaussian_skies, in_batches
 from isw.harmonics.masked.coupling import Coupling
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.masked.weighting import Weighting
-from isw.harmonics.modes import multiplicity, per_mode, with_lmax
+from isw.harmonics.modes import multiplicity, per_mode, sum_per_multipole, with_lmax
 from isw.sky.map_power import check_length, power_in_maps
 from isw.sky.observed import ObservedSky, SkyView
 from isw.theory.cmb import continued
+from isw.tracers.reconstruction import Reconstruction
 
 MOST_LEAKED = 0.1
 """Null skies that lack this share of the variance make z about 5% too large."""
@@ -55,6 +57,12 @@ class Workspace:
     checks_scatter: bool = True
     kept: Sequence[Skies] | None = None
     _probes: dict[int, tuple[Modes, Modes]] = field(default_factory=dict, init=False)
+    _couplings: WeakKeyDictionary[Footprint, dict[int, Coupling]] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
+    _traces: WeakKeyDictionary[Reconstruction, dict[int, Spectrum]] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
 
     @classmethod
     def of(
@@ -98,7 +106,15 @@ class Workspace:
         """Of each tested mode on a full sky. The monopole and dipole get no weight."""
         return per_mode(np.r_[np.inf, np.inf, self.power[2 : self.lmax + 1]])
 
-    def probes(self, batch: int) -> tuple[Modes, Modes]:
+    def trace(self, reconstruction: Reconstruction, batch: int) -> Spectrum:
+        """One batch of probes' estimate of the trace of C_TT⁻¹ C_Tg C_gg⁻¹ C_gT, by multipole."""
+        traces = self._traces.setdefault(reconstruction, {})
+        if batch not in traces:
+            probes, filtered = self._probes_of(batch)
+            traces[batch] = sum_per_multipole((reconstruction.from_clustering(probes) * filtered).sum(0))
+        return traces[batch]
+
+    def _probes_of(self, batch: int) -> tuple[Modes, Modes]:
         """Pairs whose products through any operator X sum to the trace of C_TT⁻¹ X, for skies of this beam.
 
         The probes are random signs, each on its own comb of multipoles. A mask mostly couples neighbouring
@@ -114,6 +130,15 @@ class Workspace:
             filtered = self.weighting.filtered((signs * size)[:, None])[:, 0] * window
             self._probes[batch] = signs * window / size, with_lmax(filtered, self.lmax)
         return self._probes[batch]
+
+    def coupling(self, tracer: Footprint, lmax: int) -> Coupling:
+        """How the two masks mix the multipoles, up to `lmax`, of a tracer's spectrum with the CMB."""
+        couplings = self._couplings.setdefault(tracer, {})
+        if lmax not in couplings:
+            couplings[lmax] = Coupling.of(
+                tracer.projected_mask, self.footprint.projected_mask, lmax, self.workers
+            )
+        return couplings[lmax]
 
     def wiener_weights(self, weights: Modes) -> Modes:
         """On masked harmonics, the best linear guess at statistics with these weights on the full sky."""

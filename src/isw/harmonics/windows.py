@@ -30,9 +30,14 @@ def pixel_window(nside: int, lmax: int, spin: int = 0) -> Spectrum:
     sin²(γ/2), so the moments of that one quantity give every multipole. Above 16 nside, w_l² falls as l⁻³,
     as the power of any shape with sharp edges does.
     """
+    return _summed_window(int(nside), int(lmax), spin).copy()
+
+
+@lru_cache(maxsize=32)
+def _summed_window(nside: int, lmax: int, spin: int) -> Spectrum:
     ell = np.arange(lmax + 1.0)
     summed = np.minimum(ell, SERIES_REACH * nside)
-    moments = _separation_moments(int(nside), spin)
+    moments = _separation_moments(nside, spin)
     square = np.zeros(lmax + 1)
     for k in range(SERIES_TERMS, 0, -1):
         square = (

@@ -96,6 +96,12 @@ class TracerSet:
             and np.array_equal(self.model.power, other.model.power)
         )
 
+    def sharing(self, other: "TracerSet") -> "TracerSet":
+        """Itself, from now on using the reconstruction of `other` if that is modelled alike."""
+        if self.modelled_like(other):
+            self.__dict__["reconstruction"] = other.reconstruction
+        return self
+
     def without_template(self, name: str) -> "TracerSet":
         """The same maps, with this template left in them and their model fitted anew."""
         footprints = [

@@ -141,6 +141,8 @@ class MaskedPower:
     ) -> Reading:
         """Weighted least squares for all but the bias, whose posterior is then found on a grid."""
         ell, white = np.arange(self.lmax + 1), np.full(self.lmax + 1, self.sky_fraction)
+        if noise is not None and not prior and not masked.nonlinear.any():
+            return Reading(1.0, 0.0, math.inf, 0.0, 0.0, np.maximum(masked.at(1) + noise, 1e-300))
         known, mean = 0 * white if noise is None else noise, self.measured[clean].mean()
         largest = np.sqrt(self.ratio(np.maximum(masked.terms[2], 1e-300), _span(clean))) if prior else 1.0
         scales = (
