@@ -1,9 +1,9 @@
 """A preconditioner for G + N / D whose iterations hardly grow with the band limit.
 
-The slow modes lie inside the gaps, where N / D acts as an elliptic operator. As in multilevel diagonal
-scaling (Bramble, Pasciak & Xu 1990; Zhang 1992), the inverse is approximated by a sum over bumps φ of every
-width and position, of φ φᵀ / φᵀ(G + N / D)φ. A bump that touches observed pixels counts for little, so no
-level needs to know the mask's shape. Each costs one product like G's, at the band limit of its bumps.
+The slow modes lie inside the gaps, where N / D acts as an elliptic operator. As in additive multilevel
+methods (Bramble, Pasciak & Xu 1990), the inverse is approximated by a sum over bumps φ of every width and
+position, of φ φᵀ / φᵀ(G + N / D)φ. A bump that touches observed pixels counts for little, so no level needs
+to know the mask's shape. Each level costs one product like G's, at the band limit of its bumps.
 """
 
 import math

@@ -25,6 +25,7 @@ LEVELS_DENSE_LMAX = 16
 LEVEL_ITERATIONS, LEVEL_PRODUCTS, LEVEL_SECONDS = 2.0, 2.5, 2e-4
 """With levels: the iterations for each e-fold of the error, and one's cost in products of G plus seconds."""
 LEAST_SIGNAL = 1e-3
+"""A multipole whose D / N is below this counts as noise alone."""
 MARGIN = 5
 """The solver's error is estimated, not bounded, so it aims this far below what was asked."""
 SINGLE_ROUNDING = 3e-6
