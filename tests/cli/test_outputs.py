@@ -66,6 +66,37 @@ def test_a_bad_output_is_refused_before_any_input_is_read(name, option, tmp_path
     assert [file.name for file in tmp_path.iterdir()] == ["input"]
 
 
+def test_tables_and_figures_go_where_the_run_file_says(tmp_path):
+    sky, folder = isw.simulate("euclid", 8, rng=0), tmp_path / "paper"
+    np.save(tmp_path / "t.npy", sky.cmb)
+    np.save(tmp_path / "g.npy", sky.galaxies)
+    (tmp_path / "run.toml").write_text(
+        'cmb = "t.npy"\ngalaxies = "g.npy"\ntables = "paper"\nfigures = "paper"'
+    )
+    run = CliRunner().invoke(command, ["detect", "--config", f"{tmp_path}/run.toml", "--details"])
+    assert run.exit_code == 0 and "Paper's σ" in run.stdout and f"Wrote {folder}" in run.stdout
+    assert {"summary.ecsv", "summary.tex", "null_distributions.pdf"} <= {
+        each.name for each in folder.iterdir()
+    }
+    assert "Paper's" in (folder / "summary.tex").read_text()
+
+
+@pytest.mark.parametrize("option", ["--tables", "--figures"])
+def test_a_bad_folder_is_refused_before_the_work(option, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "input").write_text("neither a map nor a table")
+    for words, message in [
+        (["input"], "not a folder"),
+        (["missing/out"], "cannot write"),
+        ([""], "not a path"),
+        (["same", "--json", "same"], "two outputs"),
+    ]:
+        assert message in str(
+            CliRunner().invoke(command, ["forecast", "--nz", "input", option, *words]).exception
+        )
+    assert [file.name for file in tmp_path.iterdir()] == ["input"]
+
+
 @pytest.mark.parametrize(
     ("broken", "page_is_new"), [("isw.report.page._image", False), ("isw.report.terminal.show", True)]
 )

@@ -16,7 +16,7 @@ import isw
 from isw import plots
 from isw.report.figures import figures_of
 from isw.report.plots import sphere, style
-from tests.report.kinds import MAKERS, detected, example, sky
+from tests.report.kinds import MAKERS, SURVEY, detected, example, sky
 
 SOURCE = (90.0, 30.0)
 SOURCE_PLACE = (-0.9148, 0.4040)
@@ -86,7 +86,7 @@ def test_a_tracer_in_another_frame_is_drawn_in_the_cmb_frame():
     galaxies = source_map(8, *turn(*SOURCE, lonlat=True)) + np.random.default_rng(0).normal(0, 0.01, 768)
     hole = source_map(8, *turn(300, -30, lonlat=True)) > 0.1
     tracer = isw.Tracer(isw.SkyMap(np.where(hole, np.nan, galaxies), frame="equatorial"))
-    _, _, masked, filled, *_ = plots.inpainted_maps(detected(galaxies=[tracer])).axes
+    _, _, masked, filled, *_ = plots.inpainted_maps(detected(galaxies=[tracer], check=False)).axes
     np.testing.assert_allclose(peak_of(filled), SOURCE_PLACE, atol=0.04)
     gap = masked.images[0].get_array().mask & ~filled.images[0].get_array().mask
     np.testing.assert_allclose(place_of(masked, gap), (0.61, -0.404), atol=0.04)
@@ -139,6 +139,50 @@ def test_the_cross_spectrum_and_its_theory_share_a_scale():
     np.testing.assert_allclose(
         ax.containers[0].lines[0].get_ydata().astype(float), binned.centres * binned.values[0]
     )
+
+
+def points(ax):
+    """The x, y and error of each point with a vertical bar."""
+    bars = [segment for each in ax.containers for segment in each.lines[2][0].get_segments()]
+    return np.transpose([(low[0], (low[1] + high[1]) / 2, (high[1] - low[1]) / 2) for low, high in bars])
+
+
+def test_the_signal_by_scale_recovers_the_isw_effect_with_more_tracers_than_modes():
+    sky = isw.simulate(SURVEY.split(24, photo_z=0.03), 8, rng=1)
+    tracers = [isw.Tracer(each) for each in sky.galaxies]
+    predicted = isw.reconstruct_isw(tracers, sky.spectra, draws=1, rng=1).map
+    pair = isw.detect([sky.cmb + predicted, sky.cmb], tracers, sky.spectra, simulations=0)
+    (_, with_more, errors), (_, as_it_is, _) = (points(plots.signal_by_scale(each).axes[0]) for each in pair)
+    np.testing.assert_allclose(with_more - as_it_is, pair[0].exact.value - pair[1].exact.value, atol=0.05)
+    assert np.sum(errors**-2) ** -0.5 == pytest.approx(pair[0].exact.error, rel=0.2)
+
+
+@pytest.mark.parametrize("count", [1, 5, 64])
+def test_each_tracer_has_its_own_panel_and_point(count):
+    one = example("demo").detection
+    tracers = tuple(
+        replace(one.tracers[0], name=f"bin {index}", exact=replace(one.exact, value=index / 10))
+        for index in range(count)
+    )
+    result = replace(one, tracers=tracers, previews=one.previews[:1] + one.previews[1:] * count)
+    power = plots.tracer_power(result)
+    assert [ax.get_title() for ax in power.axes] == [each.name for each in tracers]
+    np.testing.assert_allclose(points(power.axes[-1])[1], tracers[-1].power.measured)
+    (ax,) = plots.tracer_amplitudes(result).axes
+    assert [label.get_text() for label in ax.get_yticklabels()] == [*(each.name for each in tracers), "All"]
+    np.testing.assert_allclose(
+        ax.lines[0].get_xdata().astype(float), [*np.arange(count) / 10, one.exact.value]
+    )
+    assert power.get_figheight() < 30
+
+
+def test_an_isw_field_reports_its_maps_own_rms():
+    result = example("isw_field")
+    row = result.tables()["summary"][-1]
+    # The maps are pixel averages, which lowers their rms by a few per cent at this nside.
+    assert row["Map (µK)"] == pytest.approx(result.map.std(), rel=0.08)
+    assert row["Error (µK)"] == pytest.approx(np.mean(result.error_map**2) ** 0.5, rel=0.12)
+    assert row["Correlation"] == pytest.approx(np.corrcoef(result.map, sky().isw)[0, 1], abs=0.12)
 
 
 def test_a_flat_spectrum_is_drawn_flat():

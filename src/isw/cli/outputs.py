@@ -67,7 +67,7 @@ class Outputs:
         if written:
             with self.carrying_on():
                 click.echo()
-                say(f"Wrote {', '.join(written)}.")
+                say(f"Wrote {', '.join(dict.fromkeys(written))}.")
 
     @contextmanager
     def carrying_on(self) -> Iterator[None]:
