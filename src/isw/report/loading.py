@@ -36,5 +36,24 @@ KINDS = (
 
 
 def load_result(path: FilePath) -> Result:
-    """Read what a result's `save` or a command's ``--json`` wrote, as the same kind of result."""
+    """Read what a result's `save` or a command's ``--json`` wrote, as the same kind of result.
+
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    Result
+        A `Detection`, `Fit`, `Anomalies` or whichever kind the file holds.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import isw
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     isw.forecast("2mass", lmax=10).save(f"{folder}/forecast.json")
+    ...     type(isw.load_result(f"{folder}/forecast.json")).__name__
+    'Forecast'
+    """
     return read_result(path, KINDS)
