@@ -188,7 +188,7 @@ def _selection(given: Loaded, target: ObservedSky, notes: list[str]) -> tuple[Ar
     weights /= mean
     dropped = np.count_nonzero(observed) - np.count_nonzero(usable)
     notes.append(
-        f"The counts were corrected by the {label.name} map"
+        f"The counts were corrected by the {label.noun}"
         + (
             f", less {dropped} pixels where it is under {LEAST_COMPLETENESS:.0%} of its mean."
             if dropped

@@ -31,6 +31,11 @@ class Label:
     def __str__(self) -> str:
         return f"{self.name} ({self.source})" if self.source else self.name
 
+    @property
+    def noun(self) -> str:
+        """Such as "cmb map"."""
+        return self.name if self.name == "map" else f"{self.name} map"
+
     def stating(self, setting: str, value: object) -> str:
         """How to state a setting such as the frame, in Python and in the command."""
         return f"{setting}={value!r} to isw.read_map, or {self.option}-{setting} {value} to the command"

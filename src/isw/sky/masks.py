@@ -84,7 +84,7 @@ def regridding_notes(label: Label, nside: int, frame: str, target_nside: int, ta
     steps = [f"rotated from the {frame} frame to the {target_frame}"] if frame != target_frame else []
     if nside != target_nside:
         steps.append(f"resampled from nside {nside} to {target_nside}")
-    return [f"The {label.name} map was {' and '.join(steps)}."] if steps else []
+    return [f"The {label.noun} was {' and '.join(steps)}."] if steps else []
 
 
 def _checked_weights(

@@ -66,7 +66,7 @@ def check_blanks(
             f"would be read as signal. Mask that region or, if every such pixel is unobserved, give "
             f"{label.stating('missing', int(blank))}. {label.overruling()}"
         )
-    note = f"The {label.name} map is empty over {share:.1%} of the unmasked sky; consider masking that."
+    note = f"The {label.noun} is empty over {share:.1%} of the unmasked sky; consider masking that."
     return [Doubt(note)] if share else []
 
 
@@ -133,7 +133,7 @@ def _check_gap(values: Array, frame: str, label: Label, kept: Mask | None) -> li
     if gaps[frame].cover >= enough or is_cut_in_latitude(values, pixels[best]):
         return [
             Doubt(
-                f"The {label.name} map was taken as {frame}, but its gap fits the Galactic plane better as "
+                f"The {label.noun} was taken as {frame}, but its gap fits the Galactic plane better as "
                 f"{best}; as {frame} it covers {gaps[frame].cover:.0%} of the plane. Check its frame."
             )
         ]

@@ -44,9 +44,7 @@ def temperature_unit(
     if check and wrong.any():
         row = int(wrong.argmax())
         raise InputError(_contradiction(label, row if rms.size > 1 else None, rms[row], unit))
-    return unit, [] if stated else [
-        f"The {label.name} map states no unit; its rms of {rms[0]:.3g} means {unit}."
-    ]
+    return unit, [] if stated else [f"The {label.noun} states no unit; its rms of {rms[0]:.3g} means {unit}."]
 
 
 def _contradiction(label: Label, row: int | None, rms: float, unit: str) -> str:
