@@ -15,7 +15,7 @@ import numpy as np
 from isw._base.types import Array, Modes, Spectrum
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import multiplicity, per_mode, with_lmax
-from isw.harmonics.transforms import synthesise
+from isw.harmonics.transforms import analyse, synthesise
 
 FIRST_STIFFNESS = 0.1
 """A bump that is stiffer than this is served well enough by the diagonal."""
@@ -100,13 +100,15 @@ class Level:
 
 def levels_of(bumps: list[Bump], mask_modes: Modes, workers: int) -> list[Level]:
     """Each level adds only what the narrower one before it lacks, so deep in a gap they sum to D / N."""
-    levels, narrower = [], math.inf
+    levels: list[Level] = []
+    narrower = math.inf
     for bump in bumps:
         share = bump.observed_share(mask_modes, workers)
         weights = 1 / (share + bump.stiffness) - 1 / (share + narrower)
         # By trial, the edges and the widest modes are the last to converge, and gain from more weight.
         weights *= (bumps[0].lmax / bump.lmax) ** 0.4 if levels else 1.8
         window = bump.window.astype(np.float32 if bump.stiffness > LEAST_SINGLE_STIFFNESS else np.float64)
-        levels.append(Level(per_mode(window), MaskedOperator.of_mask(weights, bump.lmax, workers)))
+        operator = MaskedOperator(analyse(weights, 2 * bump.lmax, workers), bump.lmax)
+        levels.append(Level(per_mode(window), operator))
         narrower = bump.stiffness
     return levels
