@@ -148,12 +148,13 @@ def points(ax):
 
 
 def test_the_signal_by_scale_recovers_the_isw_effect_with_more_tracers_than_modes():
-    sky = isw.simulate(SURVEY.split(24, photo_z=0.03), 8, rng=1)
+    # The field that is added is the late ISW effect, which in this physics is the whole signal.
+    sky = isw.simulate(replace(SURVEY, physics="paper").split(24, photo_z=0.03), 8, rng=1)
     tracers = [isw.Tracer(each) for each in sky.galaxies]
     predicted = isw.reconstruct_isw(tracers, sky.spectra, draws=1, rng=1).map
     pair = isw.detect([sky.cmb + predicted, sky.cmb], tracers, sky.spectra, simulations=0)
     (_, with_more, errors), (_, as_it_is, _) = (points(plots.signal_by_scale(each).axes[0]) for each in pair)
-    np.testing.assert_allclose(with_more - as_it_is, pair[0].exact.value - pair[1].exact.value, atol=0.05)
+    np.testing.assert_allclose(with_more - as_it_is, 1, atol=0.05)
     assert np.sum(errors**-2) ** -0.5 == pytest.approx(pair[0].exact.error, rel=0.2)
 
 
