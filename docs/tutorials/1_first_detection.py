@@ -58,7 +58,7 @@ print(f"λ = {exact.value:.2f} ± {exact.total_error:.2f}, z = {exact.z:.1f}")
 isw.plots.cross_spectrum(result)
 
 # %%
-# No single band is significant. The detection comes from most of them lying above zero, as the theory does.
+# No single band would be a detection. The evidence is that nearly all lie above zero, as the theory does.
 #
 # Could chance do this?
 # ---------------------
