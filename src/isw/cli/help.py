@@ -17,6 +17,7 @@ from isw.cli.map_options import AUTO, COMPANIONS, MapPath
 METHOD = "Method"
 GROUPS = {
     "Inputs": "config cmb cmb-mask map mask objects template template-prior",
+    "What to fit": "parameter redshift-bins",
     "Galaxies": "survey galaxies galaxies-mask catalogue randoms completeness nz bias fit-bias bias-prior "
     "magnification shot-noise density sky-fraction bins photo-z lensing-noise",
     "Reading a catalogue": "catalogue-*",

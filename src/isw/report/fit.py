@@ -56,21 +56,25 @@ def _constraint(result: Fit, name: str) -> str:
 
 
 def _parameters(result: Fit, title: str, names: list[str]) -> Table:
+    # With intervals, the table of the biases and noises would be wider than a page.
+    intervals = {} if title else {"68%": result.interval, "95%": result.interval95}
+
     def row(name: str) -> list[str]:
-        error = result.error[name]
-        values = [rounded(value, error) for value in (result.mean[name], error, result.best[name])]
-        intervals = (
+        error, is_limited = result.error[name], name in result.prior_limited
+        mean, *values = (rounded(value, error) for value in (result.mean[name], error, result.best[name]))
+        values += [
             Cell(f"{rounded(low, error)} to {rounded(high, error)}", low=low, high=high)
-            for low, high in (result.interval[name], result.interval95[name])
-        )
-        return [name + "*" * (name in result.prior_limited), *values, *intervals, str(result.priors[name])]
+            for low, high in (each[name] for each in intervals.values())
+        ]
+        marked = mean.reworded(mean + "*" * is_limited, prior_limited=is_limited)
+        return [name, marked, *values, str(result.priors[name])]
 
     notes = [
         f"* The prior sets {words} of {', '.join(limited)}."
         for side, words in _SIDES.items()
         if (limited := [name for name in names if result.prior_limited.get(name) == side])
     ]
-    header = ("Parameter", "Mean", "Error", "Best fit", "68%", "95%", "Prior")
+    header = ("Parameter", "Mean", "Error", "Best fit", *intervals, "Prior")
     return Table(title, header, [row(name) for name in names], notes)
 
 

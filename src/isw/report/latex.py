@@ -50,6 +50,7 @@ def table_as_latex(table: Table, name: str, title: str) -> str:
         r"\centering",
         rf"\caption{{{escaped(caption)}}}",
         rf"\label{{tab:isw-{name.replace('_', '-')}}}",
+        r"\smallskip",
         rf"\begin{{tabular}}{{l{'r' * (len(widths) - 1)}}}",
         *(r"\hline", header, r"\hline", *rows, r"\hline"),
         r"\end{tabular}",
