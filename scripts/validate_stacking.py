@@ -1,4 +1,4 @@
-"""The tables of docs/validation/stacking.md: `null`, `amplitude`, or `voids CMB MASK FOLDER`."""
+"""The tables of docs/validation/stacking.md: `null`, `injection`, `amplitude`, or `voids CMB MASK FOLDER`."""
 
 import sys
 from dataclasses import replace
@@ -63,6 +63,30 @@ def null(count=6000):
         print(f"| {name} | {ratio.min():.3f} to {ratio.max():.3f} | {rates} |", flush=True)
 
 
+def injection(nside=64, height=-10, width=3):
+    """Gaussian spots, as averages over pixels. A stack is linear, so one sky with and without them serves."""
+    rng, lmax, mask = np.random.default_rng(3), 3 * nside - 1, isw.galactic_mask(nside)
+    sky = next(skies(rng, 50, nside, lmax, pixel_window(nside, lmax)))[0]
+    pixels, edges = np.array(hp.pix2vec(4 * nside, np.arange(192 * nside**2))), np.linspace(0, 9, 7)
+    apart = hp.pix2ang(2, np.flatnonzero(abs(hp.pix2vec(2, np.arange(48))[2]) > 0.6), lonlat=True)
+    crowded = scattered(rng, 300, (120, 220), (-10, 60))
+
+    def added(objects, **options):
+        fine = np.zeros(pixels.shape[1])
+        for centre in hp.ang2vec(*objects, lonlat=True):
+            near = hp.query_disc(4 * nside, centre, np.radians(5 * width))
+            angles = np.degrees(np.arccos(np.minimum(centre @ pixels[:, near], 1)))
+            fine[near] += height * np.exp(-((angles / width) ** 2) / 2)
+        spots = hp.ud_grade(fine, nside)
+        without, found = isw.stack([sky, sky + spots], objects, cmb_mask=mask, rng=1, **options)
+        return found.values - without.values, spots.mean(where=mask > 0)
+
+    rings, monopole = added(apart, radii=edges[1:], filter="profile")
+    truth = -height * np.diff(np.exp(-((edges / width) ** 2) / 2)) * 2 * width**2 / np.diff(edges**2)
+    print(f"Rings to {edges[1:]}: {rings.round(2)}, where the truth is {(truth - monopole).round(2)}")
+    print(f"Matched height: {added(crowded, radii=width, filter='matched')[0].round(2)}")
+
+
 def amplitude(count=200):
     """On the emptiest places of each mock galaxy map."""
     survey, rows = isw.survey_preset("euclid"), []
@@ -112,4 +136,4 @@ def voids(cmb, mask, folder):
 
 
 if __name__ == "__main__":
-    {"null": null, "amplitude": amplitude, "voids": voids}[sys.argv[1]](*sys.argv[2:])
+    {"null": null, "injection": injection, "amplitude": amplitude, "voids": voids}[sys.argv[1]](*sys.argv[2:])

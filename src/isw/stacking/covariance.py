@@ -21,7 +21,8 @@ from isw.stacking.cleaning import products
 
 LEAST_LMAX = 256
 """Past the first acoustic peak, so that the power beyond it falls."""
-LMAX_TIMES_ANGLE = 12
+LMAX_TIMES_ANGLE = 8
+"""The errors are then within 1% of those from every multipole."""
 WHOLE_MASK_LMAX = 768
 """Up to here the mask's harmonics are cheap, and show how a coarse map's pixels alias its power."""
 FIRST_MEASURED = 16
