@@ -42,6 +42,11 @@ class Centres:
     def nside(self) -> int:
         return nside_of(self.observed)
 
+    @property
+    def small_size(self) -> float:
+        """What sets the resolution that a stack needs. A few smaller objects hardly matter."""
+        return float(np.quantile(self.sizes, 0.25))
+
     @cached_property
     def angles(self) -> Array:
         """Colatitudes and longitudes."""

@@ -1,7 +1,7 @@
 """`isw.stack`: from a CMB map and a catalogue to a stack, its covariance and its significance."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, overload
 
 import numpy as np
@@ -11,19 +11,18 @@ from isw._base.arguments import numbers, one_of, real_number
 from isw._base.errors import InputError
 from isw._base.streams import root_seed
 from isw._base.types import Array, Seed
-from isw._base.workers import serial_blas, slices, worker_count
-from isw.harmonics.masked.footprint import PIXELS_AT_ONCE
+from isw._base.workers import serial_blas, worker_count
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.labels import warn_of
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import TemplatesLike, read_once
 from isw.stacking.apertures import Centres
-from isw.stacking.cleaning import Cleaner, products
-from isw.stacking.expectation import predicted
+from isw.stacking.cleaning import Cleaner
+from isw.stacking.expectation import amplitude_of, predicted
 from isw.stacking.matched import ShapeLike
-from isw.stacking.objects import ObjectsLike, as_objects
-from isw.stacking.plan import APERTURES, Plan, check_size
+from isw.stacking.measurement import APERTURES, Measurement, Stacker, check_counts, check_size, finest_angle
+from isw.stacking.objects import Objects, ObjectsLike, as_objects
 from isw.stacking.results import Stack
 from isw.stacking.scan import TAILS, Scan
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum
@@ -147,21 +146,21 @@ def stack(
     sky = observe_cmb(cmb, cmb_mask, **masking)
     centres = Centres.of(found, sky.observed, sky.frame)
     centres.check_fit(radii.max())
-    plan = Plan.of(sky, centres, radii, tt, filter, shape, coverage, threads)
-    notes = [*sky.notes, *found.notes, *_notes(sky, plan, len(found), scaled, cl is None)]
-    expected, doubts = None, sky.doubts
+    check_size(len(found), len(radii), 8 * (len(radii) + 6 + len(sky.templates)) * sky.observed.size)
+    angle = finest_angle(filter, radii, centres)
+    stacker, doubts = Stacker.of(sky, centres, tt, angle, coverage, threads), sky.doubts
+    further: tuple[str, ...] = ()
     if theory is not None:
-        prediction = predicted(observe_tracers(tracers, **masking), theory, sky, plan.angle, threads)
-        expected = products(plan.weights, prediction.map[None], threads)[:, 0]
-        notes, doubts = [*notes, *prediction.notes], (*doubts, *prediction.doubts)
+        prediction = predicted(observe_tracers(tracers, **masking), theory, sky, angle, threads)
+        stacker = replace(stacker, prediction=prediction.map)
+        further, doubts = prediction.notes, (*doubts, *prediction.doubts)
+    measured = stacker.measure(filter, radii, shape)
+    check_counts(measured.counts, radii, sky.nside)
+    notes = [*sky.notes, *found.notes, *_notes(sky, found, measured.counts.min(), cl is None), *further]
 
-    shared = {"filter": filter, "scaled": bool(scaled), "objects": len(found), "seed": seed}
+    shared: dict[str, Any] = {"scaled": bool(scaled), "objects": len(found), "seed": seed}
     shared |= {"assumptions": tuple(map(str, dict.fromkeys(notes))), "doubts": tuple(map(str, doubts))}
-    maps, results = np.atleast_2d(sky.values), []
-    with progress.task("Stacks", len(maps)) as advance:
-        for rows in slices(len(maps), max(1, PIXELS_AT_ONCE // 4 // maps.shape[1])):
-            results += plan.stacks(maps[rows], len(maps) <= MOST_IMAGES, expected, scan, shared)
-            advance(rows.stop - rows.start)
+    results = list(_stacks(stacker, filter, measured, scan, shared))
     return results if sky.values.ndim == 2 else results[0]
 
 
@@ -216,6 +215,36 @@ def stack_values(
     return values if sky.values.ndim == 2 else values[0]
 
 
+def _stacks(
+    stacker: Stacker, filter: str, found: Measurement, scan: Scan, shared: dict[str, Any]
+) -> Iterator[Stack]:
+    rings, count = stacker.rings_beside(filter, found), len(found.values)
+    each_map = stacker.each_map(rings.radii[-1] if count <= MOST_IMAGES else None)
+    with progress.task("Stacks", count) as advance:
+        for row, (power, measured, image) in enumerate(each_map):
+            values, covariance = found.values[row], found.response.covariance(power)
+            if not (errors := np.sqrt(np.diag(covariance))).all():
+                raise InputError("the CMB map has no power that these filters see; check the map and cl")
+            fit = (None, None) if found.expected is None else amplitude_of(values, found.expected, covariance)
+            yield Stack(
+                filter=filter,
+                radii=found.radii,
+                values=values,
+                covariance=covariance,
+                pvalue=scan.pvalue(values / errors, covariance),
+                tail=scan.tail,
+                counts=found.counts,
+                profile=rings.profile(row, power),
+                image=image,
+                measured_power=bool(measured),
+                expected=found.expected,
+                amplitude=fit[0],
+                amplitude_error=fit[1],
+                **shared,
+            )
+            advance(1)
+
+
 def _checked_radii(given: Any) -> Array:
     if hasattr(given, "unit"):
         raise InputError("radii has a unit; give plain numbers, in degrees or in each object's radius")
@@ -230,7 +259,7 @@ def _checked_radii(given: Any) -> Array:
     return radii
 
 
-def _notes(sky: ObservedSky, plan: Plan, objects: int, scaled: bool, default_cl: bool) -> list[str]:
+def _notes(sky: ObservedSky, objects: Objects, fewest: int, default_cl: bool) -> list[str]:
     removed = ", ".join(["monopole", "dipole", *sky.template_names][:-1])
     notes = [
         f"The CMB map has nside {sky.nside} and {sky.beam_in_words}, on {sky.sky_fraction:.0%} of the sky. "
@@ -238,11 +267,11 @@ def _notes(sky: ObservedSky, plan: Plan, objects: int, scaled: bool, default_cl:
         "The errors are those of a Gaussian CMB that is unrelated to the objects, with "
         + ("the cosmology's spectrum." if default_cl else "the spectrum that was given."),
     ]
-    if scaled:
-        notes.append(f"The objects' median radius is {math.degrees(np.median(plan.centres.sizes)):.3g}°.")
-    if (fewest := plan.counts[: len(plan.radii)].min()) < objects:
+    if objects.radius is not None:
+        notes.append(f"The objects' median radius is {np.median(objects.radius):.3g}°.")
+    if fewest < (count := len(objects)):
         notes.append(
-            f"Up to {objects - fewest:,} of the {objects:,} objects are left out at a radius, because they "
+            f"Up to {count - fewest:,} of the {count:,} objects are left out at a radius, because they "
             "are masked, have no weight, or fall between pixels."
         )
     return notes
