@@ -22,7 +22,8 @@ for name, expected in REFERENCE["planck18"].items():
     full, paper = (
         isw.joint_spectra([TEST["source"](name)], lmax=200, physics=physics) for physics in ("full", "paper")
     )
+    relativistic = REFERENCE["relativistic"][name]
     print(
-        f"| {name} | {amplitude(full, expected):.3f} | {amplitude(full, REFERENCE['relativistic'][name]):.3f} "
+        f"| {name} | {amplitude(full, expected):.3f} | {amplitude(full, relativistic):.3f} "
         f"| {worst(full, expected)} | {amplitude(paper, expected):.3f} | {worst(paper, expected)} |"
     )

@@ -68,7 +68,7 @@ _NEUTRINO_EV_PER_OMEGA_H2 = 93.14
 
 
 def checked_parameters(given: Mapping[str, Any]) -> dict[str, float]:
-    """The user's parameters under this module's names. Case and underscores matter only in omega_m, b and c."""
+    """The user's parameters under our names. Case and underscores matter only in omega_m, b and c."""
     checked = {}
     for spelling, value in given.items():
         if both := _AMBIGUOUS.get(str(spelling)):
