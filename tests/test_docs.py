@@ -12,10 +12,13 @@ from astropy.table import Table
 
 import isw
 from isw.cli.main import COMMANDS
+from isw.cli.main import isw as program
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^( *)```python(.*?)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
+FOR_DEVELOPERS = {"development", "performance"}
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+GUIDES = [page for page in PAGES if page.parent.name != "validation" and page.stem not in FOR_DEVELOPERS]
 WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))]
 
 
@@ -49,6 +52,21 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_the_names_and_options_that_a_guide_mentions_exist(page):
+    text = page.read_text("utf-8")
+    names = set(re.findall(r"`isw\.(?:plots\.)?(\w+)", text))
+    assert names - {*isw.__all__, *isw.plots.__all__, "healpy", "inference"} == set()
+    options = {
+        spelling
+        for command in program.commands.values()
+        for option in command.params
+        for spelling in (*option.opts, *option.secondary_opts)
+    }
+    mentioned = set(re.findall(r"(?<![\w-])--[a-z][a-z-]*[a-z](?![\w=-])", text))
+    assert mentioned - options - {"--help", "--help-all", "--profile"} == set()
 
 
 def test_a_broken_example_is_caught_at_its_line(tmp_path):
