@@ -18,6 +18,7 @@ DUST = 1 / np.maximum(abs(np.sin(np.radians(latitude(NSIDE)))), 0.05)
 FAULTS = {
     "clean": lambda rng: 1,
     "ten times the power": lambda rng: 1 + excess("euclid", NSIDE, 10, rng),
+    "a quadrupole of 30%": lambda rng: 1 + 0.3 * hp.pix2vec(NSIDE, np.arange(MASK.size))[0] ** 2,
     "extinction": lambda rng: np.exp(-0.03 * DUST),
 }
 

@@ -24,6 +24,8 @@ EQUAL_FIT, DECISIVE_FIT = 4.0, 9.0
 """Differences in −2 log likelihood."""
 LEAST_BIAS, MOST_BIAS = 0.3, 10
 DOUBTFUL_BIAS = 0.08
+STRONG_EXCESS, MOST_UNLEAKED = 30, 10
+"""Multipoles with this many times the model's power, up to this one, are fitted out of the smaller scales."""
 PLOTTED_BANDS = 16
 
 
@@ -88,9 +90,21 @@ class Settled(NamedTuple):
 
 def settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band) -> Settled:
     """`theory` holds the unsmoothed spectra at the tracer's given bias, or at a bias of 1."""
-    name, prior, lmax = str(tracer.name), tracer.bias_freedom, measured.coupling.shape[1] - 1
     top = min(measured.lmax, tracer.lmax or max(FEWEST_FITTED, round(1.3 * band.lmax)))
     fitted = Band(min(max(band.lmin, tracer.lmin or 2), top // 2 + 1), top)
+    settled = _settle(tracer, measured, theory, band, fitted)
+    ratios = np.ones(min(MOST_UNLEAKED, top // 4) + 1)
+    for each in settled.fit.excess:
+        ratios[each.lmin : each.lmax + 1] = each.ratio
+    if not (strong := np.flatnonzero(ratios > STRONG_EXCESS).max(initial=0)):
+        return settled
+    # The fit would also take real power from the next few multipoles.
+    unleaked = measured.without_leakage(ratios[: strong + 1], start=3 * strong // 2 + 2)
+    return _settle(tracer, unleaked, theory, band, fitted)
+
+
+def _settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band, fitted: Band) -> Settled:
+    name, prior, lmax = str(tracer.name), tracer.bias_freedom, measured.coupling.shape[1] - 1
     view, shapes, doubts, spread = tracer.sky, _as_seen(theory, tracer.sky, lmax), [], 0.0
 
     level: float | None = None

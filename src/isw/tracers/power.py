@@ -15,7 +15,7 @@ import numpy as np
 from isw._base.types import Array, Mask, Modes, Spectrum
 from isw.harmonics.bands import Band
 from isw.harmonics.masked.footprint import Footprint
-from isw.harmonics.modes import cross_power, multiplicity
+from isw.harmonics.modes import cross_power, multiplicity, per_mode
 
 MODEL_TOLERANCE = 0.05
 """No theory matches a real spectrum more closely, so a smaller excess is never significant."""
@@ -63,14 +63,33 @@ class MaskedPower:
 
     measured: Spectrum
     coupling: Array
-    sky_fraction: float
+    data: Modes
+    footprint: Footprint
 
     @classmethod
     def of(cls, data: Modes, footprint: Footprint) -> "MaskedPower":
         lmax = finest_multipole(footprint)
         if footprint not in _couplings:
             _couplings[footprint] = footprint.coupling(lmax)
-        return cls(cross_power(data, data)[: lmax + 1], _couplings[footprint], footprint.sky_fraction)
+        return cls(cross_power(data, data)[: lmax + 1], _couplings[footprint], data, footprint)
+
+    def without_leakage(self, ratios: Spectrum, start: int) -> "MaskedPower":
+        """From multipole `start` on, less the Wiener fit of lower ones with `ratios` times the usual power.
+
+        A few strong modes leak through a mask in a pattern of their own, which no mean coupling describes.
+        """
+        prior = per_mode(1 / ratios)
+        gram = self.footprint.apply(np.eye(len(prior)))
+        fit = np.linalg.solve(gram + np.diag(prior), self.data[: len(prior)])
+        rest = self.data - self.footprint.apply(fit, lmax_out=self.footprint.lmax)
+        measured = np.r_[self.measured[:start], cross_power(rest, rest)[start : self.lmax + 1]]
+        coupling = self.coupling.copy()
+        coupling[start:, : len(ratios)] = 0
+        return replace(self, measured=measured, coupling=coupling)
+
+    @property
+    def sky_fraction(self) -> float:
+        return self.footprint.sky_fraction
 
     @property
     def lmax(self) -> int:
