@@ -15,7 +15,7 @@ from isw._base.types import FilePath, Seed, Spectrum
 from isw._base.workers import worker_count
 from isw.anomalies.alignment import pole_vector
 from isw.anomalies.measurement import CORRELATION_FUNCTION
-from isw.anomalies.null_test import USUAL_LMAX, NullTest
+from isw.anomalies.null_test import USUAL_LMAX, LargeAngleTest
 from isw.anomalies.results import LargeAngles
 from isw.anomalies.statistics import (
     LARGE_ANGLES,
@@ -158,7 +158,7 @@ def large_angle_anomalies(  # type: ignore[misc]
     check_memory(count * per_sky, f"simulations={count}", "use fewer, or a shorter scan")
 
     given = cl is not None
-    test = NullTest(
+    test = LargeAngleTest(
         spectrum,
         given,
         lmax,

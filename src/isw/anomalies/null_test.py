@@ -11,7 +11,7 @@ from isw._base.workers import in_threads, serial_blas, slices
 from isw.anomalies.comparison import LEVELS, compare
 from isw.anomalies.filled_skies import FilledSkies, TemplateFit, noise_operator
 from isw.anomalies.measurement import CORRELATION_FUNCTION, Measurement
-from isw.anomalies.results import Curve, LargeAngleTreatment
+from isw.anomalies.results import LargeAngleTreatment, RankedCurve
 from isw.anomalies.statistics import LARGE_ANGLES, AnomalyChoices, Statistic, Table, joined, label_and_tail
 from isw.harmonics.gaussian import in_batches
 from isw.harmonics.masked.footprint import Footprint
@@ -35,7 +35,7 @@ SIGNS = {"high": 1, "low": -1}
 
 
 @dataclass(frozen=True, eq=False)
-class NullTest:
+class LargeAngleTest:
     """The checked arguments of `large_angle_anomalies`. Any `own_maps` are the null skies."""
 
     spectrum: Spectrum
@@ -212,12 +212,12 @@ class NullTest:
 
 def _curves(
     name: str, observed: Table, null: Table, points: Array, tail: str
-) -> Iterator[tuple[Curve, Array]]:
+) -> Iterator[tuple[RankedCurve, Array]]:
     """Each map's curve, and the least p-value that each null sky has along its own."""
     quantiles = np.quantile(null[name], LEVELS, axis=0)
     ranks = least_pvalues(SIGNS[tail] * observed[name], SIGNS[tail] * null[name])
     for row, (pvalues, least) in zip(observed[name], ranks, strict=True):
-        yield Curve(points, row.astype(float), quantiles, pvalues), least
+        yield RankedCurve(points, row.astype(float), quantiles, pvalues), least
 
 
 def _alike(skies: Mapping[str, ObservedSky]) -> list[list[str]]:

@@ -12,7 +12,7 @@ from isw.multipoles.power import LowPower
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
+class RankedCurve:
     """A function of an angle or of lmax, beside the same function of the null skies.
 
     Attributes
@@ -55,7 +55,7 @@ class LargeAngleTreatment:
         ``modulation``. `asymmetry_axis` is the unit vector of the second.
     spot_arcmin : float
         The scale at which the cold spot is deepest.
-    curves : dict of Curve
+    curves : dict of RankedCurve
         ``correlation`` against angle, and ``parity`` and ``modulation`` against lmax.
     local_variance : ndarray
         A Galactic RING map of the variance in each disc over its isotropic mean, and 0 in the gaps.
@@ -72,7 +72,7 @@ class LargeAngleTreatment:
     null: dict[str, Array] = field(default_factory=dict, repr=False)
     directions: dict[str, Array] = field(default_factory=dict)
     spot_arcmin: float | None = None
-    curves: dict[str, Curve] = field(default_factory=dict, repr=False)
+    curves: dict[str, RankedCurve] = field(default_factory=dict, repr=False)
     local_variance: Array | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:

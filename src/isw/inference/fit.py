@@ -13,7 +13,7 @@ from isw._base.types import Array, FilePath, Seed
 from isw._base.workers import serial_blas
 from isw.inference.likelihood import Likelihood
 from isw.inference.parameters import COSMOLOGICAL, Prior, PriorLike, canonical_names, free_and_fixed, kind_of
-from isw.inference.posterior import Posterior
+from isw.inference.posterior import ParameterPosterior
 from isw.inference.results import Fit, FittedSpectrum
 from isw.inference.sampling import resampled
 from isw.inference.search import Search
@@ -141,7 +141,7 @@ def _requested(parameters: Any, likelihood: Likelihood) -> dict[str, PriorLike]:
     return dict.fromkeys(names)
 
 
-def _check_free(posterior: Posterior, priors: Mapping[str, Prior]) -> None:
+def _check_free(posterior: ParameterPosterior, priors: Mapping[str, Prior]) -> None:
     if not (posterior.late.names or posterior.polynomial.names):
         raise InputError("there is nothing to fit; name a parameter, such as A or sigma8")
     if idle := [name for name in priors if name not in posterior.names]:

@@ -21,7 +21,7 @@ from isw.inference.parameters import (
     prior_of,
     valid_range,
 )
-from isw.inference.posterior import Posterior, added_noise
+from isw.inference.posterior import ParameterPosterior, added_noise
 from isw.inference.search import STEP, Search
 from isw.inference.selection import (
     checked_bandpowers,
@@ -222,7 +222,7 @@ class Likelihood:
             for each, name in names.items()
         }
 
-    def posterior(self, priors: Mapping[str, Prior], fixed: Mapping[str, float]) -> Posterior:
+    def posterior(self, priors: Mapping[str, Prior], fixed: Mapping[str, float]) -> ParameterPosterior:
         """With these parameters free and these fixed, besides the likelihood's own."""
         free = {name: prior for name, prior in (self.priors | dict(priors)).items() if name not in fixed}
         held = {name: value for name, value in self._held(fixed).items() if name not in free}
@@ -230,13 +230,15 @@ class Likelihood:
         scaled = [
             name for name, prior in free.items() if kind_of(name) == "bias" and prior == prior_of(name, None)
         ]
-        return Posterior(self.bandpowers, self._model([*free, *fixed, *self.fixed]), free, held, scaled)
+        return ParameterPosterior(
+            self.bandpowers, self._model([*free, *fixed, *self.fixed]), free, held, scaled
+        )
 
     def _use(self, used: Array) -> None:
         """Take these bands, with the default priors of their nuisance parameters."""
         self.used, self.bandpowers = used, self.all_bandpowers.select(used)
         self._models: dict[frozenset[str], BandModel] = {}
-        self._posteriors: dict[frozenset[str], tuple[Posterior, dict[str, float], float]] = {}
+        self._posteriors: dict[frozenset[str], tuple[ParameterPosterior, dict[str, float], float]] = {}
         own, defaults = tracer_parameters(self.bandpowers, self.redshift_bins)
         self.fiducial = self._model(()).late_time.fiducial | own
         self.priors, self.fixed = free_and_fixed(defaults)
@@ -248,7 +250,9 @@ class Likelihood:
             for name, value in self.fiducial.items()
             if name not in self.priors and not is_late_time(name)
         }
-        search = Search(Posterior(self.bandpowers, self._model(()), self.priors, held, ()), self.fiducial)
+        search = Search(
+            ParameterPosterior(self.bandpowers, self._model(()), self.priors, held, ()), self.fiducial
+        )
         return self.model(dict.fromkeys(self.fixed, 1.0) | search.values(search.best()))
 
     def _values(self, parameters: Mapping[str, float] | None, named: Mapping[str, float]) -> dict[str, float]:
@@ -284,7 +288,7 @@ class Likelihood:
             )
         return self._models[varied]
 
-    def _marginaliser(self, given: frozenset[str]) -> tuple[Posterior, dict[str, float], float]:
+    def _marginaliser(self, given: frozenset[str]) -> tuple[ParameterPosterior, dict[str, float], float]:
         """The posterior of all that is not given, with its peak and log width in the fiducial model."""
         if given not in self._posteriors:
             posterior = self.posterior({}, {name: self.fiducial[name] for name in given})

@@ -66,7 +66,6 @@ PriorLike: TypeAlias = Any
 """A `Prior`, ``(low, high)``, SciPy's ``norm`` or ``uniform``, None for the default, or a fixed value."""
 
 COSMOLOGICAL = ("Omega_m", "Omega_Lambda", "sigma8", "w0", "wa", "mu0", "Sigma0")
-NUISANCES = ("bias", "noise", "magnification", "shift")
 # Each kind's default prior, and the range over which the theory holds.
 _RANGES: dict[str, tuple[tuple[float, float], tuple[float, float]]] = {
     "A": ((-50, 50), (-math.inf, math.inf)),

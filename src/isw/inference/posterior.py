@@ -84,7 +84,7 @@ class Space:
         return Peak(values, left, information)
 
 
-class Posterior:
+class ParameterPosterior:
     """The parameters with `priors` are free, and the others have the values in `fixed`.
 
     A bias in `scaled` has a prior that is flat in the clustering that it gives, and not in the bias itself.

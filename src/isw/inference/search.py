@@ -10,7 +10,7 @@ from isw._base.types import Array
 from isw._base.workers import slices
 from isw.inference.model import Terms
 from isw.inference.parameters import kind_of
-from isw.inference.posterior import Peak, Posterior
+from isw.inference.posterior import ParameterPosterior, Peak
 from isw.inference.sampling import Proposal, Samples, normalised, resampled, sample, stratified
 
 STEP = 0.002
@@ -23,7 +23,7 @@ _BATCH = 250
 class Search:
     """Searches begin at `start`, which has a value for each free parameter."""
 
-    def __init__(self, posterior: Posterior, start: Mapping[str, float]) -> None:
+    def __init__(self, posterior: ParameterPosterior, start: Mapping[str, float]) -> None:
         self._posterior, space = posterior, posterior.late
         self._late = np.clip([start[name] for name in space.names], space.low, space.high)
         if not posterior.allows(self._late):

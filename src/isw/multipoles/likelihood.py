@@ -44,7 +44,7 @@ class Background:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class LinearFit:
     """Of the modes and then the amplitudes: one row of `locations`, and one `misfit`, for each map."""
 
     locations: Array
@@ -60,7 +60,7 @@ def fit_multipoles(
     columns: Array,
     data: Array,
     workers: int,
-) -> Fit:
+) -> LinearFit:
     """`columns` holds the coarse monopole, three dipoles and `templates` in rows, and `data` the maps."""
     harmonics = [coarsening.of_modes(mode) for mode in _fitted_modes(background.window, ells)]
     design = np.vstack([columns[:4], *harmonics, columns[4:]]).T
@@ -87,18 +87,18 @@ def fit_multipoles(
     spread = np.array([coarsening.adjoint(row) for row in weights])
     scale = _error_covariance(spread, coarsening.counts, background, workers)
     scale += background.floor * _gram(weights) + _gram(estimator[:, pixels:])
-    return Fit((estimator @ white_data).T, scale, misfits)
+    return LinearFit((estimator @ white_data).T, scale, misfits)
 
 
 def fit_whole_sky(
-    coarse_fit: Fit,
+    coarse_fit: LinearFit,
     offsets: Array,
     data: Array,
     background: Background,
     ells: Sequence[int],
     nside: int,
     workers: int,
-) -> Fit:
+) -> LinearFit:
     """With nothing masked and no template, plain least squares on the working grid is more exact.
 
     `offsets` and `data` are rows of working sums: of the monopole and three dipoles, and of the maps.
@@ -109,7 +109,7 @@ def fit_whole_sky(
     spread = np.linalg.solve(_gram(design), design)[4:]
     scale = _error_covariance(spread, counts, background, workers)
     scale += background.floor * pixel_area(nside) * np.eye(len(scale))
-    return Fit(data @ spread.T, scale, coarse_fit.misfits)
+    return LinearFit(data @ spread.T, scale, coarse_fit.misfits)
 
 
 def _fitted_modes(window: Spectrum, ells: Sequence[int]) -> Array:
