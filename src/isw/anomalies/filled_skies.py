@@ -15,6 +15,7 @@ from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import cross_power, lmax_of, mode_count, per_mode, with_lmax
 from isw.harmonics.transforms import analyse, rotate, synthesise
+from isw.sky.noise import mean_variance
 from isw.sky.observed import SkyView
 
 FILLED_LMAX = 32
@@ -107,7 +108,7 @@ class FilledSkies:
 
 def noise_operator(variance: Array, view: SkyView, footprint: Footprint) -> MaskedOperator | None:
     """What multiplies even noise by each pixel's rms over the observed sky's. None if the noise is even."""
-    if not variance.ndim or not (mean := variance.mean(where=view.observed)):
+    if not variance.ndim or not (mean := mean_variance(variance, view)):
         return None
     modes = analyse(np.where(view.observed, variance / mean, 1), min(NOISE_LMAX, 2 * view.nside), dtype=float)
     if footprint.rotation is not None:

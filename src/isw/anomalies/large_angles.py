@@ -24,7 +24,7 @@ from isw.anomalies.statistics import (
     as_statistics,
     low_multipole_names,
 )
-from isw.multipoles.fit import LEAST_SKY
+from isw.multipoles.fit import check_enough_sky
 from isw.sky.inputs import MapLike, MapsLike, each_map, read_if_file
 from isw.sky.map_power import check_length
 from isw.sky.observed import ObservedSky
@@ -220,10 +220,7 @@ def _checked_lmax(
     wanted = max(LEAST_LMAX, choices.least_lmax, min(USUAL_LMAX, *carried)) if lmax is None else lmax
     lmax = whole_number("lmax", wanted, least=LEAST_LMAX, most=MAX_ANOMALY_LMAX)
     for sky, most in zip(skies, carried, strict=True):
-        if sky.sky_fraction < LEAST_SKY:
-            raise InputError(
-                f"mask leaves too little sky, {sky.sky_fraction:.1%}; keep at least {LEAST_SKY:.0%}"
-            )
+        check_enough_sky(sky)
         if resolved_lmax(lmax, sky.nside) > most:
             raise InputError(
                 f"lmax={lmax} is above what a {sky.fwhm_arcmin:g}′ beam leaves; use lmax <= {most}"

@@ -16,12 +16,13 @@ from isw.anomalies.statistics import LARGE_ANGLES, AnomalyChoices, Statistic, Ta
 from isw.harmonics.gaussian import in_batches
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import mode_count, per_mode
-from isw.multipoles.fit import named_for_chains, with_noise
+from isw.multipoles.fit import named_for_chains
 from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
-from isw.sky.checks.power import check_cmb_power
+from isw.sky.checks.power import check_cmb_power, map_names
+from isw.sky.frames import angles_of
 from isw.sky.inputs import MapLike
 from isw.sky.map_power import power_in_maps
-from isw.sky.noise import noise_variance
+from isw.sky.noise import noise_variance, with_noise
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import values_like
 from isw.sky.resampling import resample
@@ -58,7 +59,7 @@ class LargeAngleTest:
         found: dict[str, list[LargeAngleTreatment]] = {name + end: [] for name in skies for end in suffixes}
         for group in _alike(skies):
             owners = [name for name in group for _ in np.atleast_2d(skies[name].values)]
-            numbered = [f"map {row + 1}" for row in range(len(owners))] if owners[1:] else ["the map"]
+            numbered = map_names(len(owners), "map")
             cases = self._cases([skies[name] for name in group], owners if len(skies) > 1 else numbered)
             for suffix, (treatments, notes) in zip(suffixes, cases, strict=True):
                 for name, each in zip(owners, treatments, strict=True):
@@ -153,9 +154,9 @@ class LargeAngleTest:
                 )
                 for name, each in nulls.items()
             }
-            directions = {name: _angles(vectors[row]) for name, vectors in dipoles.items()}
+            directions = {name: np.array(angles_of(vectors[row])) for name, vectors in dipoles.items()}
             if spot := measurement.cold_spot(sky):
-                directions["cold_spot"] = _angles(spot[1])
+                directions["cold_spot"] = np.array(angles_of(spot[1]))
             yield LargeAngleTreatment(
                 statistics,
                 dict(zip(nulls, pvalues.tolist(), strict=True)),
@@ -258,9 +259,3 @@ def _coarse_mask(sky: ObservedSky, lmax: int) -> Array:
     """The Galactic pixels that are at least 90% observed, at the least nside that resolves `lmax`."""
     nside = 1 << ((lmax + 1) // 2 - 1).bit_length()
     return resample(sky.observed.astype(np.float32), sky.frame, nside, "galactic") >= 0.9
-
-
-def _angles(vector: Array) -> Array:
-    """Longitude and latitude in degrees."""
-    x, y, z = vector
-    return np.array([np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))])

@@ -1,12 +1,11 @@
 """The methods of `isw inpaint` that fill gaps from a known spectrum."""
 
-from contextlib import suppress
 from typing import Any
 
 import click
 
 from isw.cli.console import say
-from isw.cli.map_options import MapOption
+from isw.cli.map_options import MapOption, number_or_file
 
 OWN_OPTIONS = {
     "sparse": {"iterations", "threshold", "flat_weights"},
@@ -43,8 +42,7 @@ def fill_from_spectrum(
 
     sky, spectrum = prepare_gaps(maps.map, maps.mask, cl, **masking)
     random, seed = method == "constrained", root_seed(seed)
-    with suppress(ValueError):  # Otherwise it names a file.
-        options["noise_rms"] = float(options["noise_rms"])
+    options["noise_rms"] = number_or_file(options["noise_rms"])
     filled = fill_gaps(sky, spectrum, count=count if random else None, rng=seed, **options)
     rows = filled.reshape(-1, filled.shape[-1])
     write_map(output, SkyMap(rows if len(rows) > 1 else rows[0], frame=sky.frame, unit=sky.unit))

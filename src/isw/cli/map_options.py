@@ -115,6 +115,13 @@ def with_options(command: Command, options: list[Any]) -> Command:
     return command
 
 
+def number_or_file(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def _key(name: str) -> str:
     return name.replace("-", "_")
 

@@ -6,7 +6,7 @@ import click
 from isw._base.files import Kind
 from isw.cli.anomaly_options import AnomalyOptions, anomaly_options, multipole_list
 from isw.cli.console import say
-from isw.cli.map_options import MapOption, map_option
+from isw.cli.map_options import MapOption, map_option, number_or_file
 from isw.cli.null_maps import null_map_files
 from isw.cli.outputs import Outputs, output_options
 
@@ -113,10 +113,7 @@ def command(
         Template(file, **prior)
         for file, prior in zip(template.maps, (priors or [{}]) * len(template.maps), strict=False)
     ]
-    try:
-        settings["noise_rms"] = float(noise_rms)
-    except ValueError:
-        settings["noise_rms"] = noise_rms
+    settings["noise_rms"] = number_or_file(noise_rms)
     if wider.null_maps and len(cmb.maps) > 1:
         raise click.UsageError("--null-maps are read like --cmb, so give one --cmb")
     own = null_map_files(wider.null_maps, cmb)

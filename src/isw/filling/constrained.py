@@ -20,11 +20,11 @@ from isw.filling.wiener import WienerSolver, white_level
 from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.modes import mode_count, multiplicity, per_mode
 from isw.harmonics.transforms import pixel_area, synthesise
-from isw.sky.checks.power import check_cmb_power
+from isw.sky.checks.power import check_cmb_power, map_names
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.labels import warn_of
 from isw.sky.map_power import check_length, power_in_maps
-from isw.sky.noise import noise_variance
+from isw.sky.noise import mean_variance, noise_variance
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb, observe_field
 from isw.sky.templates import TemplatesLike
@@ -247,10 +247,10 @@ class Gaps:
         if not power[: lmax + 1].any():
             raise InputError(f"cl is zero up to lmax={lmax}; give the spectrum of this map")
         maps, area = np.atleast_2d(sky.values), pixel_area(sky.nside)
-        usual = float(variance.mean(where=sky.observed) if variance.ndim else variance)
+        usual = mean_variance(variance, sky)
         footprint = sky.footprint(lmax, workers=workers)
         data = sky.harmonics(footprint, lmax, workers)
-        names = ["the map"] if len(data) == 1 else [f"map {index + 1}" for index in range(len(data))]
+        names = map_names(len(data), "map")
         expected = power[: lmax + 1] + usual * area
         check_cmb_power(data, expected, footprint, sky, min(lmax, MOST_CHECKED_LMAX), names, "--map")
 

@@ -16,16 +16,16 @@ from isw._base.types import Array, FilePath, Spectrum
 from isw._base.workers import worker_count
 from isw.harmonics.covariance import check_matrix_size
 from isw.harmonics.modes import mode_count, per_mode
-from isw.harmonics.transforms import pixel_area, rotate
+from isw.harmonics.transforms import rotate
 from isw.harmonics.windows import pixel_window
 from isw.multipoles.coarse import WORKING_FACTOR, Coarsening, working_sums
 from isw.multipoles.likelihood import Background, fit_multipoles, fit_whole_sky, mode_positions
 from isw.multipoles.posterior import Posterior, misfit_sign
-from isw.sky.checks.power import check_cmb_power
+from isw.sky.checks.power import check_cmb_power, map_names
 from isw.sky.frames import frame_rotation
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.map_power import power_in_maps
-from isw.sky.noise import noise_variance
+from isw.sky.noise import noise_variance, with_noise
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import Template, TemplatesLike
@@ -198,11 +198,9 @@ def fit_posteriors(
     return posteriors
 
 
-def with_noise(power: Spectrum, variance: Array, sky: ObservedSky) -> Spectrum:
-    """A map's spectrum with that of white noise, which has no more modes than there are pixels."""
-    noisy, mean = power.copy(), variance.mean(where=sky.observed) if variance.ndim else variance
-    noisy[2 : math.isqrt(sky.observed.size)] += mean * pixel_area(sky.nside)
-    return noisy
+def check_enough_sky(sky: ObservedSky) -> None:
+    if sky.sky_fraction < LEAST_SKY:
+        raise InputError(f"mask leaves too little sky, {sky.sky_fraction:.1%}; keep at least {LEAST_SKY:.0%}")
 
 
 def named_for_chains(templates: Sequence[Template]) -> list[Template]:
@@ -242,8 +240,7 @@ def _check_power(sky: ObservedSky, sums: Array, posteriors: list[Posterior]) -> 
     change *= -per_mode(coarse.window(ells[-1]))
     change[:, positions] += per_mode(np.sqrt(power))[positions]
     data = coarse.harmonics(footprint, lmax) + footprint.apply(change, lmax_out=lmax)
-    names = [f"map {row + 1}" for row in range(len(data))] if sky.values.ndim == 2 else ["the map"]
-    check_cmb_power(data, power, footprint, coarse, lmax, names)
+    check_cmb_power(data, power, footprint, coarse, lmax, map_names(len(data), "map"))
 
 
 def _with_small_scales(
@@ -269,10 +266,7 @@ def _checked_ells(ells: Any) -> tuple[int, ...]:
 
 
 def _check_resolution(sky: ObservedSky, nside: int, ells: tuple[int, ...], spectrum: Spectrum) -> None:
-    if sky.sky_fraction < LEAST_SKY:
-        raise InputError(
-            f"mask leaves too little sky, {sky.sky_fraction:.1%}: the fit needs at least {LEAST_SKY:.0%}"
-        )
+    check_enough_sky(sky)
     check_matrix_size(round(12 * nside**2 * sky.sky_fraction), nside)
     if max(ells) > 1.5 * nside:
         raise InputError(

@@ -40,6 +40,12 @@ def unit_vectors(longitude: Array | float, latitude: Array | float) -> Array:
     return np.stack([radius * np.cos(longitude), radius * np.sin(longitude), np.sin(latitude)], axis=-1)
 
 
+def angles_of(directions: Array) -> tuple[Array, Array]:
+    """The longitudes and latitudes, in degrees, of vectors on the last axis."""
+    x, y, z = np.moveaxis(directions, -1, 0)
+    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
 def _axes(pole_ra: float, pole_dec: float, node_longitude: float) -> Array:
     """Rows x, y, z of a frame, from its pole and the longitude at which it rises through the equator."""
     pole, node = unit_vectors(pole_ra, pole_dec), unit_vectors(pole_ra + 90, 0.0)

@@ -1,5 +1,6 @@
 """White noise, given as the rms of every pixel or of each."""
 
+import math
 from numbers import Real
 from typing import Any
 
@@ -7,10 +8,10 @@ import numpy as np
 
 from isw._base.arguments import real_number
 from isw._base.errors import InputError
-from isw._base.types import Array
-from isw.harmonics.transforms import nside_of
+from isw._base.types import Array, Spectrum
+from isw.harmonics.transforms import nside_of, pixel_area
 from isw.sky.inputs import load_one
-from isw.sky.observed import ObservedSky
+from isw.sky.observed import ObservedSky, SkyView
 from isw.sky.units import MICROKELVIN
 
 
@@ -29,3 +30,15 @@ def noise_variance(noise_rms: Any, sky: ObservedSky) -> Array:
     if rms.unit in MICROKELVIN and sky.unit in MICROKELVIN:
         return np.square(rms.values * (MICROKELVIN[rms.unit] / MICROKELVIN[sky.unit]))
     return np.square(rms.values)
+
+
+def mean_variance(variance: Array, view: SkyView) -> float:
+    """Over the observed pixels."""
+    return float(variance.mean(where=view.observed) if variance.ndim else variance)
+
+
+def with_noise(power: Spectrum, variance: Array, view: SkyView) -> Spectrum:
+    """A map's spectrum with that of white noise, which has no more modes than there are pixels."""
+    noisy = power.copy()
+    noisy[2 : math.isqrt(view.observed.size)] += mean_variance(variance, view) * pixel_area(view.nside)
+    return noisy

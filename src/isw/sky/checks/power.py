@@ -55,6 +55,11 @@ def check_cmb_power(
     )
 
 
+def map_names(count: int, noun: str = "CMB map") -> list[str]:
+    """What `check_cmb_power` calls the rows of a stack."""
+    return [f"the {noun}"] if count == 1 else [f"{noun} {number}" for number in range(1, count + 1)]
+
+
 def is_off(ratio: Array | float, modes: float) -> Array:
     """Whether a ratio of measured to expected power, over this many modes, is far from 1 in both senses."""
     variance = 2 / (9 * modes)
