@@ -390,3 +390,19 @@ def test_smica_has_the_published_values(data):
     assert cut.pvalues["asymmetry"] < 0.03
     assert cut.observed["modulation"] == pytest.approx(0.07, abs=0.025)
     assert unit_vectors(*cut.directions["cold_spot"]) @ unit_vectors(209.0, -57.0) > np.cos(np.radians(3))
+
+
+def test_own_simulations_that_repeat_a_sky_are_refused():
+    maps = simulated(12, 8)[0]
+    maps[9] = maps[3] + np.random.default_rng(0).standard_normal(maps.shape[1])
+    with pytest.raises(isw.InputError, match=r"simulations\[2\] and simulations\[8\] hold the same"):
+        isw.large_angle_anomalies(maps[0], isw.galactic_mask(8), simulations=maps[1:])
+
+
+def test_own_simulations_may_be_an_observed_stack():
+    maps, mask = simulated(12, 8)[0], isw.galactic_mask(8)
+    plain, observed = (
+        isw.large_angle_anomalies(maps[0], mask, simulations=each, rng=0).treatments["map"]
+        for each in (maps[1:], isw.observe(maps[1:], mask))
+    )
+    assert observed.pvalues == plain.pvalues

@@ -180,3 +180,28 @@ def test_the_command_shows_everything_before_and_after(run_isw, tmp_path):
         == ["masked", "masked, ISW subtracted"]
     )
     assert "add --subtract-isw" in run_isw(*common).stderr
+    paper = [
+        "--subtract-isw",
+        "--physics",
+        "paper",
+        "--samples",
+        "100",
+        "--nside",
+        "8",
+        "--json",
+        "paper.json",
+    ]
+    assert run_isw(*common, *paper).returncode == 0
+    notes = isw.Anomalies.load(tmp_path / "paper.json").treatments["masked, ISW subtracted"].notes
+    assert any(note.startswith("Linear theory") for note in notes)
+
+
+def test_doubts_about_the_galaxies_reach_what_is_left(simulator):
+    sky = simulator.draw(0)
+    field = dataclasses.replace(field_of(sky, draws=4), doubts=("Check the galaxies' mask.",))
+    quick = {"simulations": 100, "realisations": 4}
+    result = isw.multipole_analysis(
+        sky.cmb, subtract=field, cl=sky.spectra.tt, samples=100, large_angles=quick, rng=0
+    )
+    for found in (result, result.large_angles):
+        assert [each.doubts for each in found.treatments.values()] == [(), field.doubts]

@@ -106,3 +106,15 @@ def test_coverage_that_scatters_above_one_is_a_mask_and_flags_are_not():
     for other in (2.0 * kept, 1.5 * kept):
         with pytest.raises(isw.InputError, match="not a mask"):
             isw.observe(mock().cmb, other)
+
+
+def test_observed_skies_in_a_list_must_share_their_templates_and_priors():
+    dust = np.abs(np.random.default_rng(0).standard_normal(mock().cmb.size))
+    once, twice, without = (
+        isw.observe(mock().cmb, templates=templates)
+        for templates in (*(isw.Template(dust, amplitude=each, variance=0) for each in (1, 2)), ())
+    )
+    assert isw.observe([once, once]).templates[0].amplitude == 1
+    for skies in ([once, twice], [once, without], [without, once]):
+        with pytest.raises(isw.InputError, match="differ in their templates"):
+            isw.observe(skies)

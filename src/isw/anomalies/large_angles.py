@@ -222,9 +222,8 @@ def _checked_lmax(
     for sky, most in zip(skies, carried, strict=True):
         check_enough_sky(sky)
         if resolved_lmax(lmax, sky.nside) > most:
-            raise InputError(
-                f"lmax={lmax} is above what a {sky.fwhm_arcmin:g}′ beam leaves; use lmax <= {most}"
-            )
+            beam = f"a {sky.fwhm_arcmin:g}′ beam" if sky.beam is None else sky.beam_in_words
+            raise InputError(f"lmax={lmax} is above what {beam} leaves; use lmax <= {most}")
         check_length("cl", spectrum, lmax, sky.nside)
     if not (spectrum[2 : lmax + 1] > 0).all():
         raise InputError("cl is zero at a multipole below lmax; give the whole spectrum")

@@ -14,11 +14,17 @@ from isw.anomalies.measurement import CORRELATION_FUNCTION, Measurement
 from isw.anomalies.results import LargeAngleTreatment, RankedCurve
 from isw.anomalies.statistics import LARGE_ANGLES, AnomalyChoices, Statistic, Table, joined, label_and_tail
 from isw.harmonics.gaussian import in_batches
-from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.modes import mode_count, per_mode
 from isw.multipoles.fit import named_for_chains
 from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
-from isw.sky.checks.power import check_cmb_power, map_names
+from isw.sky.checks.power import (
+    COMPARED_MODES,
+    MOST_COMPARED,
+    check_cmb_power,
+    check_distinct_skies,
+    map_names,
+)
 from isw.sky.frames import angles_of
 from isw.sky.inputs import MapLike
 from isw.sky.map_power import power_in_maps
@@ -62,9 +68,12 @@ class LargeAngleTest:
             numbered = map_names(len(owners), "map")
             cases = self._cases([skies[name] for name in group], owners if len(skies) > 1 else numbered)
             for suffix, (treatments, notes) in zip(suffixes, cases, strict=True):
+                of_field = self.subtract.doubts if suffix and self.subtract else ()
                 for name, each in zip(owners, treatments, strict=True):
                     sky = skies[name]
-                    found[name + suffix].append(replace(each, notes=(*sky.notes, *notes), doubts=sky.doubts))
+                    found[name + suffix].append(
+                        replace(each, notes=(*sky.notes, *notes), doubts=(*sky.doubts, *of_field))
+                    )
         return found
 
     def _cases(
@@ -177,18 +186,22 @@ class LargeAngleTest:
         """The statistics of whole skies and of the null skies, and what filling got wrong in some."""
         skies = measurement.skies
 
-        def batch(rows: slice) -> tuple[Table, Table, Modes]:
+        def batch(rows: slice) -> tuple[Table, Table, Modes, Modes]:
             whole, masked = skies.simulate(rows, self.seed)
             filled, wanted = skies.fill(masked), slice(max(0, self.realisations - rows.start))
             errors = whole[wanted] - filled[wanted]
             if own:
                 masked = own(rows)
                 filled = skies.fill(masked)
-            return measurement.of_whole(whole), measurement.of_filled(filled, masked), errors
+            compared = max(0, MOST_COMPARED - rows.start) if own else 0
+            largest = masked[:compared, LOW_MODES:COMPARED_MODES].copy()
+            return measurement.of_whole(whole), measurement.of_filled(filled, masked), errors, largest
 
-        isotropic, null, errors = zip(
+        isotropic, null, errors, largest = zip(
             *in_batches(batch, self.simulations, self.workers, "Null skies", BATCH), strict=True
         )
+        if own:
+            check_distinct_skies(np.vstack(largest), skies.power, skies.footprint.sky_fraction)
         return joined(isotropic), joined(null), [each for each in errors if len(each)]
 
     def _realisations(self, measurement: Measurement, filled: Modes, errors: list[Modes]) -> Table:
@@ -225,7 +238,7 @@ def _alike(skies: Mapping[str, ObservedSky]) -> list[list[str]]:
     """The names of the skies that can share their null skies and their checks."""
 
     def treatment(sky: ObservedSky) -> list[object]:
-        return [sky.check, *((each.name, each.amplitude, each.variance) for each in sky.templates)]
+        return [sky.check, sky.template_names, sky.template_priors]
 
     groups: dict[str, list[str]] = {}
     for name, sky in skies.items():

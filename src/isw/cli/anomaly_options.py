@@ -73,6 +73,7 @@ class AnomalyOptions:
             [each.tracer() for each in self.tracers],
             lmax=self.isw_lmax,
             cosmology=self.theory.cosmology,
+            physics=self.theory.physics,
             limber=self.theory.limber,
             mask_threshold=mask_threshold,
             rng=seed,

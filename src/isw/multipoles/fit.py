@@ -298,10 +298,9 @@ def _to_galactic(frame: str, ells: tuple[int, ...], amplitudes: int) -> Array:
 
 
 def _notes(sky: ObservedSky, nside: int, smoothing: float, lmax: int, spectrum: str) -> list[str]:
-    beam = f"a {sky.fwhm_arcmin:g}′ beam" if sky.fwhm_arcmin else "no beam"
     smoothed = f"smoothed by {smoothing:g}′ and " if smoothing else ""
     return [
-        f"The map has {beam}. Its observed pixels were {smoothed}averaged to nside {nside}.",
+        f"The map has {sky.beam_in_words}. Its observed pixels were {smoothed}averaged to nside {nside}.",
         f"The monopole and dipole were marginalised. The other multipoles follow {spectrum}, to l = {lmax}.",
     ]
 

@@ -58,6 +58,7 @@ def subtract_isw(posterior: Posterior, field: IswField) -> Posterior:
         cl=reduced_spectrum(posterior.cl, field),
         isw_subtracted=True,
         notes=(*posterior.notes, *subtraction_notes(posterior.cl, field)),
+        doubts=(*posterior.doubts, *field.doubts),
     )
 
 

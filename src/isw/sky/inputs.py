@@ -105,6 +105,8 @@ def is_list_of_maps(given: Any) -> bool:
 
 def each_map(given: Any) -> list[Any]:
     """The items of a list or the rows of a stack; one map gives a list of one, and None an empty list."""
+    if isinstance(given, ObservedSky) and given.values.ndim == 2:
+        given = _with_gaps(given, given.label.name).skymap
     if isinstance(given, SkyMap) and given.values.ndim == 2:
         return [dataclasses.replace(given, values=row) for row in given.values]
     if is_list_of_maps(given) or getattr(given, "ndim", None) == 2:

@@ -121,6 +121,10 @@ class SkyView:
             and all(a is b or np.array_equal(a, b) for a, b in zip(mine, theirs, strict=True))
         )
 
+    @property
+    def template_priors(self) -> list[tuple[float, float, bool]]:
+        return [template.prior for template in self.templates]
+
 
 class Origin(NamedTuple):
     """One of the inputs that an observed sky was stacked from, with the unit that it states."""

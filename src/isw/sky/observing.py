@@ -191,7 +191,9 @@ def _masked(
         covered=covered,
         disposable=owned,
     )
-    if any(not sky.sees_like(each) and each.templates for each in given):
+    if any(each.templates for each in given) and not all(
+        sky.sees_like(each) and sky.template_priors == each.template_priors for each in given
+    ):
         raise InputError(f"the observed skies in {name} differ in their templates; analyse each alone")
     return sky
 

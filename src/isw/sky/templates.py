@@ -68,6 +68,10 @@ class Template:
             )
 
     @property
+    def prior(self) -> tuple[float, float, bool]:
+        return self.amplitude, self.variance, self.positive
+
+    @property
     def note(self) -> str:
         if self.variance == 0:
             return f"{self.amplitude:g} times the template {self.name} was subtracted."
