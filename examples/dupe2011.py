@@ -11,13 +11,10 @@ from pathlib import Path
 
 import click
 from matplotlib.figure import Figure
+from rich.console import Console
+from scipy.stats import norm
 
 import isw
-from isw._base.progress import shown_by
-from isw.campaigns.results import CASES
-from isw.cli.console import progress_bar
-from isw.report.campaign import CASE_NAMES, TEST_NAMES
-from isw.stats.pvalues import paper_sigma, simulated_significance
 
 FIELDS = ("gaussian", "lognormal")
 SURVEYS = {
@@ -26,6 +23,22 @@ SURVEYS = {
 }
 # The paper's own bootstrap, and only the tests that it tabulates.
 METHOD = {"bootstrap": "leverage", "resamples": 999, "estimators": (), "rng": 2011}
+
+# (isw, masked), in the order of the columns of Tables 3 and 4.
+CASES = {
+    "ISW, full sky": (True, False),
+    "ISW, masked": (True, True),
+    "No ISW, full sky": (False, False),
+    "No ISW, masked": (False, True),
+}
+TEST_NAMES = {
+    "correlation": "Correlation",
+    "amplitude": "Amplitude",
+    "model": "Model comparison",
+    "exact": "Exact amplitude",
+    "correlation_bootstrap": "Correlation, bootstrap",
+    "amplitude_bootstrap": "Amplitude, bootstrap",
+}
 
 # Its three rows, in the order of CASES. It prints no calibrated correlation and no exact amplitude.
 ROWS = ("correlation_bootstrap", "amplitude", "model", "correlation", "exact")
@@ -78,9 +91,10 @@ def significance_table(survey, run, folder):
         for test in ROWS:
             lines = [("σ, paper", *paper[test])] if test in paper else []
             for label, quantity in (("σ", "sigma"), ("z", "z")):
-                lines += [(label, *(cell(result, test, quantity, isw=on, masked=cut) for on, cut in CASES))]
+                cells = (cell(result, test, quantity, isw=on, masked=cut) for on, cut in CASES.values())
+                lines += [(label, *cells)]
             rows += [("" if number else TEST_NAMES[test], *line) for number, line in enumerate(lines)]
-        print_table(f"{survey}, {field}, {result.skies} skies", ("Test", "Scale", *CASE_NAMES), rows)
+        print_table(f"{survey}, {field}, {result.skies} skies", ("Test", "Scale", *CASES), rows)
 
 
 def pvalue_table(run, folder):
@@ -100,8 +114,8 @@ def null_figure(run, folder):
     result = run("2mass", "gaussian")
     null = result.null_k4
     print(f"K4 on {len(null)} null skies is {null.mean():z.2f} ± {null.std(ddof=1):.2f}.")
-    z = simulated_significance(2, null).z
-    print(f"K4 = 2 has z = {z:.2f}, which is {paper_sigma(z):.2f} on the paper's scale.")
+    pvalue = (1 + (null >= 2).sum()) / (1 + len(null))
+    print(f"K4 = 2 has z = {norm.isf(pvalue):.2f}, which is {norm.isf(pvalue / 2):.2f} on the paper's scale.")
     save(isw.plots.null_histogram(result), folder / "figure1.png")
 
 
@@ -143,10 +157,10 @@ def main(item, folder, skies, quick):
         size = {"nside": 8, "simulations": 200} if quick else SURVEYS[survey]
         output = folder / f"{survey}-{field}-{size['nside']}"
         paper = replace(isw.survey_preset(survey), physics="paper")
-        return isw.campaign(survey=paper, field=field, skies=skies, output=output, **size, **METHOD)
+        with Console(stderr=True).status(f"Campaign in {output}"):
+            return isw.campaign(survey=paper, field=field, skies=skies, output=output, **size, **METHOD)
 
-    with shown_by(progress_bar):
-        ITEMS[item](run, folder)
+    ITEMS[item](run, folder)
 
 
 if __name__ == "__main__":
