@@ -6,14 +6,18 @@ import sys
 from collections import defaultdict
 from dataclasses import is_dataclass
 from pathlib import Path
+from textwrap import indent
 
 import matplotlib as mpl
+from click.testing import CliRunner
 from docutils import nodes
 from matplotlib.figure import Figure
 from sphinx_gallery.scrapers import figure_rst, matplotlib_scraper
 
 import isw
 from isw._base.results import Result
+from isw.cli.main import COMMANDS
+from isw.cli.main import isw as program
 
 project = "isw"
 release = isw.__version__
@@ -21,7 +25,6 @@ extensions = [
     "myst_parser",
     "numpydoc",
     "sphinx.ext.autodoc",
-    "sphinx_click",
     "sphinx_copybutton",
     "sphinx_gallery.gen_gallery",
 ]
@@ -95,15 +98,19 @@ def write_api_pages(app):
     assert not names, f"add {list(names)} to API_PAGES"
 
 
+def write_commands_page(app):
+    lines = ["Commands\n========\n\nThis is what ``isw COMMAND --help-all`` prints.\n"]
+    for name in COMMANDS:
+        run = CliRunner().invoke(program, [name, "--help-all"], prog_name="isw", terminal_width=110)
+        assert run.exit_code == 0, run.output
+        lines.append(f"isw {name}\n{'-' * 20}\n\n::\n\n{indent(run.output, '    ')}")
+    Path(app.srcdir, "api", "commands.rst").write_text("\n".join(lines), "utf-8")
+
+
 def hide_result_signatures(app, kind, name, thing, options, signature, returns):
     """Results are returned and never built by hand, so their attributes say all."""
     is_result = kind == "class" and signature and "Parameters\n" not in (thing.__doc__ or "")
     return ("", None) if is_result else None
-
-
-def keep_wildcards(app, context, lines):
-    """A command's help is plain text, in which * does not start italics."""
-    lines[:] = [line if line.startswith("..") else line.replace("*", r"\*") for line in lines]
 
 
 def fit_links_to_site(app, page, source):
@@ -160,7 +167,7 @@ sphinx_gallery_conf = {
 
 def setup(app):
     app.connect("builder-inited", write_api_pages)
+    app.connect("builder-inited", write_commands_page)
     app.connect("autodoc-process-signature", hide_result_signatures, priority=100)
-    app.connect("sphinx-click-process-options", keep_wildcards)
     app.connect("source-read", fit_links_to_site)
     app.connect("doctree-resolved", link_public_names)
