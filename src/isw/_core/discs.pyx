@@ -34,7 +34,7 @@ RINGS = DISC_RINGS
 
 
 cdef class Discs:
-    """Discs of `radii`, of shape (sizes, centres), about centres that are sorted by colatitude. All in radians.
+    """Discs of `radii`, of shape (sizes, centres), about centres sorted by colatitude. All in radians.
 
     `rings` has the rows colatitude, length and shift.
     """
@@ -47,19 +47,21 @@ cdef class Discs:
     def __init__(self, rings, const uint8_t[::1] observed, colatitudes, longitudes, radii):
         ring_angles, lengths, shifts = rings
         if len(lengths) % DISC_RINGS or lengths.sum() != observed.shape[0] or not radii.size:
-            raise ValueError("the rings must come in whole groups and cover the map, and there must be a disc")
+            raise ValueError("the rings must come in whole groups and cover the map, with at least one disc")
         if radii.shape[1:] != colatitudes.shape or not np.isfinite(colatitudes + longitudes + radii).all():
             raise ValueError("each centre needs a finite position and radii")
         starts = np.cumsum(lengths) - lengths
         cdef const double[:, ::1] grid = np.array([*_angle_rows(ring_angles), lengths, shifts, starts], float)
-        cdef const double[:, ::1] centres = np.array([*_angle_rows(colatitudes), longitudes / (2 * np.pi) % 1])
+        cdef const double[:, ::1] centres = np.array(
+            [*_angle_rows(colatitudes), longitudes / (2 * np.pi) % 1]
+        )
         # A disc of no radius holds no pixel, even one at its very centre.
         cosines = np.where(radii > 0, np.cos(np.minimum(radii, np.pi)), 2)
         cdef const double[:, :, ::1] sizes = np.array([radii, cosines], float, order="C")
         self.held, self.pixels = (grid, centres, sizes, observed), observed.shape[0]
         self.grid = disc_grid(
-            grid.shape[1], int(lengths.max()), &grid[0, 0], &grid[1, 0], &grid[2, 0], &grid[3, 0], &grid[4, 0],
-            &grid[5, 0], &observed[0],
+            grid.shape[1], int(lengths.max()), &grid[0, 0], &grid[1, 0], &grid[2, 0], &grid[3, 0],
+            &grid[4, 0], &grid[5, 0], &observed[0],
         )
         self.discs = disc_set(
             sizes.shape[2], sizes.shape[1], &centres[0, 0], &centres[1, 0], &centres[2, 0], &centres[3, 0],
@@ -83,7 +85,8 @@ cdef class Discs:
 
     def paint(self, const double[:, ::1] heights, float[::1] out):
         """Fill `out` with the summed heights of the discs on each observed pixel."""
-        if (heights.shape[0], heights.shape[1], out.shape[0]) != (self.discs.sizes, self.discs.count, self.pixels):
+        wanted = self.discs.sizes, self.discs.count, self.pixels
+        if (heights.shape[0], heights.shape[1], out.shape[0]) != wanted:
             raise ValueError("paint needs a height for each disc, and a map with the rings' pixels")
         cdef double[::1] scratch = self._scratch()
         cdef const discs_kernels *kernels = discs_table64(cpu.path_index())

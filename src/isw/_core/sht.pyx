@@ -102,7 +102,9 @@ cdef class Plan:
         self.slots = max(self.slots, group.slot + 1)
 
     cdef add_stage(self, sht_stage *stage, int kind, int first, int stop):
-        require(0 <= kind <= SHT_TO_ALM and 0 <= first < stop <= self.groups.shape[0], "there is no such stage")
+        require(
+            0 <= kind <= SHT_TO_ALM and 0 <= first < stop <= self.groups.shape[0], "there is no such stage"
+        )
         cdef int index, orders = 0, first_near, stop_near
         cdef bint legendre = kind == SHT_FROM_ALM or kind == SHT_TO_ALM
         if kind == SHT_TO_PIXELS or kind == SHT_FROM_PIXELS:
@@ -159,7 +161,9 @@ cdef class Job:
         cdef size_t slots = plan.slots + (self.threads if plan.plan.nodes and plan.has(SHT_TO_PIXELS) else 0)
         cdef size_t sums_bytes = slots * self.kernels.slot_bytes(&self.job)
         self.scratch_bytes = self.kernels.scratch_bytes(&self.job)
-        cdef unsigned char[::1] memory = np.empty(sums_bytes + self.threads * self.scratch_bytes + 64, np.uint8)
+        cdef unsigned char[::1] memory = np.empty(
+            sums_bytes + self.threads * self.scratch_bytes + 64, np.uint8
+        )
         cdef int32_t[::1] taken = np.zeros(2 * plan.stages.shape[0], np.int32)
         self.held += [memory, taken]
         self.job.taken = <int32_t (*)[2]>&taken[0]
@@ -180,13 +184,17 @@ cdef class Job:
 
     cdef sht_map map(self, row, bint written):
         require(row.dtype in (np.float64, np.float32) or row.dtype == np.uint8 and not written, "not a map")
-        return sht_map(self.address(row, 12 * self.job.plan.nside * self.job.plan.nside, written), row.itemsize)
+        return sht_map(
+            self.address(row, 12 * self.job.plan.nside * self.job.plan.nside, written), row.itemsize
+        )
 
     def run(self, int64_t end, int thread=0):
-        """Do the tasks below `end`. Threads that call this at the same time, each with its number, share them."""
+        """Do the tasks below `end`. Threads that call this together, each with its number, share them."""
         require(0 <= thread < self.threads, "the job has no such thread")
         with nogil:
-            self.kernels.run(&self.job, thread, min(end, self.tasks), self.scratch + thread * self.scratch_bytes)
+            self.kernels.run(
+                &self.job, thread, min(end, self.tasks), self.scratch + thread * self.scratch_bytes
+            )
 
 
 def rotate(double complex[:, ::1] alm not None, const double complex[:, ::1] phases not None, int first,
