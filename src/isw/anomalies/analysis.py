@@ -7,7 +7,7 @@ from typing import Any
 from isw._base.arguments import one_of
 from isw._base.errors import InputError
 from isw._base.streams import root_seed
-from isw._base.types import FilePath, Seed, Spectrum
+from isw._base.types import Seed
 from isw.anomalies.large_angles import NamedMaps, NamedMasks, large_angle_anomalies, named_pairs
 from isw.anomalies.over_posteriors import multipole_anomalies
 from isw.anomalies.results import Anomalies
@@ -18,6 +18,7 @@ from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb, observe_field
 from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cmb import checked_cmb_spectrum
+from isw.theory.spectra import CmbSpectrumLike
 from isw.tracers.isw_field import IswField
 
 POSTERIOR_KEYWORDS = ("ells", "nside", "smoothing_arcmin", "noise_floor")
@@ -31,7 +32,7 @@ def multipole_analysis(
     templates: TemplatesLike = (),
     compare: bool = False,
     subtract: IswField | None = None,
-    cl: Spectrum | FilePath | None = None,
+    cl: CmbSpectrumLike | None = None,
     noise_rms: float | MapLike = 0.0,
     posterior: Mapping[str, Any] | None = None,
     large_angles: Mapping[str, Any] | bool = False,

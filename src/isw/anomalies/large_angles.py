@@ -11,7 +11,7 @@ from isw._base.arguments import resolved_lmax, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_ANOMALY_LMAX, MAX_ANOMALY_REALISATIONS, MAX_ANOMALY_SKIES, check_memory
 from isw._base.streams import root_seed
-from isw._base.types import FilePath, Seed, Spectrum
+from isw._base.types import Seed, Spectrum
 from isw._base.workers import worker_count
 from isw.anomalies.alignment import pole_vector
 from isw.anomalies.measurement import CORRELATION_FUNCTION
@@ -31,6 +31,7 @@ from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum
+from isw.theory.spectra import CmbSpectrumLike
 from isw.tracers.isw_field import IswField
 
 LEAST_LMAX = 8
@@ -57,7 +58,7 @@ def large_angle_anomalies(  # type: ignore[misc]
     *,
     subtract: IswField | None = None,
     templates: TemplatesLike = (),
-    cl: Spectrum | FilePath | None = None,
+    cl: CmbSpectrumLike | None = None,
     lmax: int | None = None,
     noise_rms: float | MapLike = 0.0,
     simulations: int | MapsLike = 5000,

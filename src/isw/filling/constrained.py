@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from isw._base.arguments import real_number, resolved_lmax, whole_number
 from isw._base.errors import ConvergenceError, InputError
 from isw._base.limits import MAX_FILLED_PIXELS, MAX_LMAX, check_memory
 from isw._base.progress import task
 from isw._base.streams import root_seed, stream
-from isw._base.types import Array, FilePath, Modes, Seed, Spectrum
+from isw._base.types import Array, Modes, Seed, Spectrum
 from isw._base.workers import share_skies, worker_count
 from isw.filling.inpaint import SECONDS_PER_PIXEL, checked_dtype
 from isw.filling.templates import MarginalisedTemplates, least_squares, subtract_templates
@@ -29,8 +29,7 @@ from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb, observe_field
 from isw.sky.templates import TemplatesLike
 from isw.theory.cmb import checked_cmb_spectrum, resembles_cmb
-from isw.theory.cosmology import Cosmology
-from isw.theory.spectra import Spectra
+from isw.theory.spectra import CmbSpectrumLike
 
 NOISE_FLOOR = 0.01
 """The filter trusts no pixel to better than this share of the map's rms: about 1 µK for the CMB."""
@@ -42,7 +41,7 @@ BYTES_PER_MODE, BYTES_PER_PIXEL = 330, 40
 def wiener_filter(
     cmb: MapsLike,
     mask: MapLike | None = None,
-    cl: ArrayLike | Spectra | Cosmology | FilePath | None = None,
+    cl: CmbSpectrumLike | None = None,
     *,
     lmax: int | None = None,
     templates: TemplatesLike = (),
@@ -87,7 +86,7 @@ def wiener_filter(
 def constrained_realisations(
     cmb: MapsLike,
     mask: MapLike | None = None,
-    cl: ArrayLike | Spectra | Cosmology | FilePath | None = None,
+    cl: CmbSpectrumLike | None = None,
     *,
     count: int = 1,
     lmax: int | None = None,

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from isw._base.arguments import one_of, resolved_lmax, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_ITERATIONS, MAX_LMAX, check_memory
 from isw._base.progress import Advance, task
-from isw._base.types import Array, FilePath, Mask, Modes, Spectrum
+from isw._base.types import Array, Mask, Modes, Spectrum
 from isw._base.workers import share_skies, worker_count
 from isw.filling.sparse import inpaint_modes, sparsity_weights
 from isw.filling.templates import least_squares, subtract_templates
@@ -30,8 +30,7 @@ from isw.sky.observing import observe_field
 from isw.sky.skymap import SkyMap
 from isw.sky.templates import TemplatesLike, named_templates
 from isw.theory.cmb import checked_cmb_spectrum, spectrum_array
-from isw.theory.cosmology import Cosmology
-from isw.theory.spectra import Spectra
+from isw.theory.spectra import CmbSpectrumLike
 
 SECONDS_PER_PIXEL = 2e-8
 WIDEST_SPECTRUM = 1e100
@@ -71,7 +70,7 @@ def inpaint(
     mask: MapLike | None = None,
     *,
     lmax: int | None = None,
-    cl: ArrayLike | Spectra | Cosmology | FilePath | None = None,
+    cl: CmbSpectrumLike | None = None,
     templates: TemplatesLike = (),
     iterations: int = 50,
     threshold: str = "soft",

@@ -18,7 +18,7 @@ from isw.mocks.survey import Survey, SurveyLike, as_surveys
 from isw.theory.cmb import checked_cmb_spectrum, spectrum_array
 from isw.theory.curves import Curve
 from isw.theory.predictions import joint_spectra
-from isw.theory.spectra import Spectra, predicted_weights
+from isw.theory.spectra import CmbSpectrumLike, Spectra, predicted_weights
 from isw.theory.tracers import CmbLensing
 
 _MASK_NSIDE = 64
@@ -74,7 +74,7 @@ def forecast(
     lmax: int = 100,
     lensing_noise: float | Spectrum | None = None,
     shot_noise: float | Sequence[float] | None = None,
-    cl: Any = None,
+    cl: CmbSpectrumLike | None = None,
     limber: bool = False,
     parameters: Sequence[str] = (),
 ) -> Forecast:

@@ -12,7 +12,7 @@ import numpy as np
 from isw._base.arguments import real_number, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_POSTERIOR_ELL, MAX_POSTERIOR_TEMPLATES
-from isw._base.types import Array, FilePath, Spectrum
+from isw._base.types import Array, Spectrum
 from isw._base.workers import worker_count
 from isw.harmonics.covariance import check_matrix_size
 from isw.harmonics.modes import mode_count, per_mode
@@ -30,6 +30,7 @@ from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import Template, TemplatesLike
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum, continued
+from isw.theory.spectra import CmbSpectrumLike
 
 LEAST_SKY = 0.1
 SHORTEST_SUM = 400
@@ -53,7 +54,7 @@ def multipole_posterior(  # type: ignore[misc]
     *,
     templates: TemplatesLike = (),
     ells: Iterable[int] = (2, 3),
-    cl: Spectrum | FilePath | None = None,
+    cl: CmbSpectrumLike | None = None,
     nside: int = 16,
     smoothing_arcmin: float = 0.0,
     noise_rms: float | MapLike = 0.0,
@@ -128,7 +129,7 @@ def multipole_posterior(  # type: ignore[misc]
 def fit_posteriors(
     sky: ObservedSky,
     ells: Iterable[int] = (2, 3),
-    cl: Spectrum | FilePath | None = None,
+    cl: CmbSpectrumLike | None = None,
     nside: int = 16,
     smoothing_arcmin: float = 0.0,
     noise_rms: float | MapLike = 0.0,

@@ -1,12 +1,15 @@
 """The spectra that a detection assumes."""
 
 from dataclasses import KW_ONLY, InitVar, dataclass
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from isw._base.errors import InputError
-from isw._base.types import Array, Spectrum
+from isw._base.types import Array, FilePath, Spectrum
 from isw.theory.cmb import checked_cmb_spectrum, resembles_cmb, spectrum_array
+from isw.theory.cosmology import Cosmology
 
 ROUNDING = 1e-4
 """How far a correlation may pass 1, as it does in tables saved with few digits."""
@@ -105,6 +108,10 @@ class Spectra:
         late = None if self.gt_late is None else self.gt_late_matrix[index]
         gg, gt = self.gg_matrix[index, index], self.gt_matrix[index]
         return Spectra(self.tt, gg, gt, isw=self.isw, gt_late=late, check_units=False)
+
+
+CmbSpectrumLike: TypeAlias = ArrayLike | Spectra | Cosmology | FilePath
+"""TT as C_l in µK², anything that holds it, a table's path, or a preset's name."""
 
 
 def correlations(covariance: Array) -> tuple[Array, Array]:
