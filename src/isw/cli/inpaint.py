@@ -3,8 +3,14 @@ from typing import Any
 import click
 
 from isw.cli.console import say
-from isw.cli.map_options import MapOption, map_option
+from isw.cli.map_options import MapOption, map_option, number_or_file
 from isw.cli.run_file import template_option
+
+OWN_OPTIONS = {
+    "sparse": {"iterations", "threshold", "flat_weights"},
+    "wiener": {"method", "noise_rms"},
+    "constrained": {"method", "noise_rms", "count", "seed"},
+}
 
 
 @click.command()
@@ -35,21 +41,20 @@ def command(map: MapOption, template: MapOption, output: str, mask_threshold: fl
     import dataclasses
 
     from isw._base.files import check_outputs, map_kind
-    from isw.cli.gaussian_filling import fill_from_spectrum, options_of_method
     from isw.filling.inpaint import grouped_by_gaps, inpaint_groups
     from isw.sky.files.maps import write_map
 
     check_outputs(
         [(output, map_kind(output))], [*map.paths, *template.paths, options["cl"], options["noise_rms"]]
     )
-    options = options_of_method(options)
+    options = _options_of_method(options)
     masking: dict[str, Any] = {
         "templates": list(template.maps),
         "mask_threshold": mask_threshold,
         "check": True,
     }
     if "method" in options:
-        fill_from_spectrum(map, output, masking, **options)
+        _fill_from_spectrum(map, output, masking, **options)
         return
     groups = grouped_by_gaps(map.map, map.mask, **masking)
     filled = inpaint_groups(groups, **options)
@@ -59,3 +64,43 @@ def command(map: MapOption, template: MapOption, output: str, mask_threshold: fl
     count = len(groups.maps)
     maps = "one map" if count == 1 else f"{count} maps"
     say(f"Filled {groups.missing_fraction:.1%} of the pixels of {maps}, and wrote {output}.")
+
+
+def _options_of_method(options: dict[str, Any]) -> dict[str, Any]:
+    """Drop the options of the other methods, none of which may have been typed."""
+    method, context = options["method"], click.get_current_context()
+    foreign = set().union(*OWN_OPTIONS.values()) - OWN_OPTIONS[method]
+    for name in sorted(foreign - {"method"}):
+        if context.get_parameter_source(name) is not click.core.ParameterSource.DEFAULT:
+            raise click.UsageError(f"--{name.replace('_', '-')} is not used by --method {method}")
+    return {name: value for name, value in options.items() if name not in foreign}
+
+
+def _fill_from_spectrum(
+    maps: MapOption,
+    output: str,
+    masking: dict[str, Any],
+    *,
+    method: str,
+    cl: str | None,
+    count: int = 1,
+    seed: int | None = None,
+    **options: Any,
+) -> None:
+    from isw._base.streams import root_seed
+    from isw.filling.constrained import fill_gaps, prepare_gaps
+    from isw.sky.files.maps import write_map
+    from isw.sky.skymap import SkyMap
+
+    sky, spectrum = prepare_gaps(maps.map, maps.mask, cl, **masking)
+    random, seed = method == "constrained", root_seed(seed)
+    options["noise_rms"] = number_or_file(options["noise_rms"])
+    filled = fill_gaps(sky, spectrum, count=count if random else None, rng=seed, **options)
+    rows = filled.reshape(-1, filled.shape[-1])
+    write_map(output, SkyMap(rows if len(rows) > 1 else rows[0], frame=sky.frame, unit=sky.unit))
+    for note in sky.notes:
+        say(note)
+    filling = (
+        f"constrained realisations ({count} of each map, seed {seed})" if random else "the Wiener filter"
+    )
+    say(f"Filled {1 - sky.sky_fraction:.1%} of the pixels with {filling}, and wrote {output}.")
