@@ -102,3 +102,11 @@ def test_only_a_file_s_own_setting_overrides_its_header(parsed, line, frames):
 def test_a_repeated_option_is_refused(line, message):
     run = CliRunner().invoke(commands, line)
     assert run.exit_code == 2 and message in run.output
+
+
+def test_a_built_in_template_is_not_a_path_beside_the_run_file(tmp_path):
+    (tmp_path / "run.toml").write_text(
+        '[[tracer]]\ngalaxies = "g.fits"\ntemplate = ["declination", "dust.fits"]'
+    )
+    (tracer,) = read_run_file(click.Context(click.Command(None)), None, str(tmp_path / "run.toml")).tracers
+    assert tracer.template.paths == ["declination", str(tmp_path / "dust.fits")]

@@ -202,7 +202,11 @@ def _map(key: str, given: Any, command: click.Command, folder: Path, where: str)
         raise InputError(
             f'{where}: {key} takes a path, or a table such as {{file = "a.fits", frame = "galactic"}}'
         )
-    settings: dict[str, Any] = {"file": _typed(path, folder)}
+    from isw.sky.templates import built_in
+
+    settings: dict[str, Any] = {
+        "file": path if key == "template" and built_in(path) else _typed(path, folder)
+    }
     for name, value in table.items():
         suffix, companion = name.replace("_", "-"), _option(f"{key}-{name}", command, where)
         if suffix not in COMPANIONS:

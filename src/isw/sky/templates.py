@@ -116,14 +116,18 @@ BUILT_IN = {
 }
 
 
+def built_in(name: object) -> dict[str, Latitude]:
+    """The templates that `name` stands for, or none if it is a map or the path of one."""
+    return BUILT_IN.get(name.replace("-", "_"), {}) if isinstance(name, str) else {}
+
+
 def named_templates(given: TemplatesLike) -> list[Template]:
     """Each as a `Template`, named after its key or its file if it has either."""
     pairs = given.items() if isinstance(given, Mapping) else [("", each) for each in each_map(given)]
     templates = []
     for key, item in pairs:
         template = item if isinstance(item, Template) else Template(item)
-        path = getattr(template.map, "path", template.map)
-        if isinstance(path, str) and (shapes := BUILT_IN.get(path.replace("-", "_"))):
+        if shapes := built_in(getattr(template.map, "path", template.map)):
             templates += [replace(template, map=shape, name=name) for name, shape in shapes.items()]
         else:
             templates.append(replace(template, name=str(key) or template.name or file_name(template.map)))
