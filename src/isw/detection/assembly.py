@@ -158,10 +158,12 @@ class Assembly:
         if not self.methods.estimators and not self.seen.model:
             return {}
         classical = ClassicalTests.of(workspace, self.seen, band)
-        estimates = classical.run(self.seen.data, data)
+        expected = workspace.smoothed(self.seen.predicted) if self.seen.model else None
+        estimates = classical.run(self.seen.data, data, expected)
         if "spectra" in self.methods.estimators:
             return {"estimators": estimates, "cross_spectrum": [each["spectra"].binned for each in estimates]}
-        return {"estimators": estimates, "cross_spectrum": classical.cross_spectra(self.seen.data, data)}
+        spectra = classical.cross_spectra(self.seen.data, data, expected)
+        return {"estimators": estimates, "cross_spectrum": spectra}
 
     def _checked(
         self,

@@ -82,13 +82,13 @@ class ClassicalTests:
                 result[name] = Estimate(bins, correlation, *fit)
         return results
 
-    def cross_spectra(self, galaxies: Modes, cmb: Modes) -> list[Binned]:
+    def cross_spectra(self, galaxies: Modes, cmb: Modes, expected: Modes | None) -> list[Binned]:
         """The bandpowers alone, with their errors on Gaussian skies."""
         rows = self._weights("spectra", galaxies)
         values = np.vecdot(with_lmax(cmb, self.band.lmax)[:, None], rows)
         on_full_sky = self._on_full_sky(rows)
         covariance = _covariance(on_full_sky, self.workspace.power)
-        return self._binned("spectra", values, covariance, _signal(on_full_sky, self._expected(galaxies)))
+        return self._binned("spectra", values, covariance, _signal(on_full_sky, expected))
 
     def _expected(self, galaxies: Modes) -> Modes | None:
         if self.reconstruction is None:

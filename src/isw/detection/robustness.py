@@ -65,7 +65,7 @@ class Checks:
                 if footprint is self.workspace.footprint
                 else replace(self.workspace, footprint=footprint)
             )
-            isw = tracers.reconstruction.from_cut_sky(tracers.data[None])
+            isw = tracers.predicted[None]
             signal = expectation(workspace, tracers, self.band[None]).signal
             filters = exact_filters(workspace, workspace.smoothed(isw * self.band), signal=signal)
             for listed, amplitude, sky in zip(

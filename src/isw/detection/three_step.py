@@ -125,7 +125,8 @@ def probes_of(workspace: Workspace, skies: Sequence[TracerSet], band: Array) -> 
     for (like, data), modes in zip(stacks, by_batch, strict=True):
         reconstruction, each_sky = like.reconstruction, np.ones((len(data), 1))
         mean = [np.ravel(each_sky * each) for each in expectation(workspace, like, band)]
-        fields = reconstruction.from_full_sky(modes), reconstruction.from_cut_sky(data)
+        predicted = like.predicted[None] if len(data) == 1 else reconstruction.from_cut_sky(data)
+        fields = reconstruction.from_full_sky(modes), predicted
         traced = each_sky * reconstruction.traced() * workspace.window[: workspace.lmax + 1] ** 2
         parts.append(
             [*(workspace.smoothed(each * band) for each in fields), traced.repeat(len(band), 0), *mean]

@@ -87,6 +87,11 @@ class TracerSet:
             self.footprints, model.power, cross, self.lmax, self.workers, late, self.used, model.unshunned
         )
 
+    @cached_property
+    def predicted(self) -> Modes:
+        """The ISW field's expectation given the observed pixels."""
+        return self.reconstruction.from_cut_sky(self.data[None])[0]
+
     def modelled_like(self, other: "TracerSet") -> bool:
         """Whether the two have the same footprints and weights, and so can be solved for together."""
         return (

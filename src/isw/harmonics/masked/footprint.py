@@ -57,6 +57,8 @@ class Footprint:
             times_low_modes(mask_modes, self._components[:LOW_MODES])
         for row, template in enumerate(self._templates, self._low):
             self._components[row] = self.harmonics(template, lmax, workers)
+        lower = self._overlaps(self._components[self._low :], self._templates)
+        self._gram = np.vstack([self._components[:, : self._low].T, lower])
         self._orthonormalise()
         if not self._templates:
             del self._components  # Only `without_template` needs them again.
@@ -72,7 +74,8 @@ class Footprint:
     def without_template(self, index: int) -> "Footprint":
         other = copy.copy(self)
         other._templates = self._templates[:index] + self._templates[index + 1 :]
-        other._components = np.delete(self._components, self._low + index, axis=0)
+        kept = np.arange(len(self._gram)) != self._low + index
+        other._components, other._gram = self._components[kept], self._gram[np.ix_(kept, kept)]
         other._orthonormalise()
         return other
 
@@ -131,10 +134,10 @@ class Footprint:
         lmax = lmax_of(modes)
         lmax_out = lmax if lmax_out is None else lmax_out
         masked = self.operator(max(lmax, lmax_out)).apply(modes, lmax_out=lmax_out, workers=workers)
-        # einsum, unlike BLAS, sums each sky in the same order whatever the size of the stack.
+        # A product for each sky, whose sums then have the same order whatever the size of the stack.
         removed = self._removed.astype(modes.dtype, copy=False)
-        fit = np.einsum("...m,cm->...c", modes, with_lmax(removed, lmax))
-        masked -= np.einsum("...c,cm->...m", fit, with_lmax(removed, lmax_out))
+        fit = np.vecdot(modes[..., None, :], with_lmax(removed, lmax))
+        masked -= (fit[..., None, :] @ with_lmax(removed, lmax_out))[..., 0, :]
         return masked
 
     def coupling(self, lmax_out: int, other: "Footprint | None" = None) -> Array:
@@ -177,8 +180,7 @@ class Footprint:
         return np.hstack([harmonics[:, : self._low], products * pixel_area(self.nside)])
 
     def _orthonormalise(self) -> None:
-        lower = self._overlaps(self._components[self._low :], self._templates)
-        gram = np.vstack([self._components[:, : self._low].T, lower])
+        gram = self._gram
         # A constant or repeated template adds nothing, so its direction is dropped.
         scale = np.divide(1, np.sqrt(np.abs(np.diag(gram))), out=np.zeros(len(gram)), where=np.diag(gram) > 0)
         values, vectors = np.linalg.eigh(gram * np.outer(scale, scale))

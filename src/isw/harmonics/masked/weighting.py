@@ -80,33 +80,43 @@ class Weighting:
         # Aliasing lifts G̃ to about 2 above 2 nside, where the full step would cancel some modes outright.
         aliased = np.arange(self.lmax + 1) > 2 * min(footprint.nside for footprint in self.footprints)
         shaping = self._multiplier(
-            (1 - self._values**-0.5) * np.where(aliased, 0.4, 1)[:, None], target.dtype
+            (self._values**-0.5 - 1) * np.where(aliased, 0.4, 1)[:, None], target.dtype
         )
 
         preconditioned = self._values.max() > NEARLY_WHITE * len(self.footprints)
 
         def covariance(pair: Modes) -> Modes:
-            return pair + self._paired(signal(pair[:, 1]))
+            return self._added(pair, signal(pair[:, 1]))
 
         def whiten(pair: Modes) -> Modes:
-            return pair - self._paired(shaping(pair[:, 1]))
+            return self._added(pair, shaping(pair[:, 1]))
 
         return conjugate_gradients(
             covariance,
-            self._paired(target),
+            np.stack([target, self._masked(target)], axis=1),
             # The full-sky C⁻¹, as a square so that it stays positive where pixels alias.
             lambda pair: whiten(whiten(pair)) if preconditioned else pair,
             tolerance=tolerance,
             inner=lambda first, second: row_products(first[:, 0], second[:, 1]),
         )
 
-    def _paired(self, modes: Modes) -> Modes:
-        pair = np.empty((len(modes), 2, *modes.shape[1:]), modes.dtype)
-        pair[:, 0] = modes
-        for footprint in dict.fromkeys(self.footprints):
+    def _added(self, pair: Modes, modes: Modes) -> Modes:
+        """`pair` plus the pair of these modes."""
+        total = np.empty_like(pair)
+        np.add(pair[:, 0], modes, out=total[:, 0])
+        np.add(pair[:, 1], self._masked(modes), out=total[:, 1])
+        return total
+
+    def _masked(self, modes: Modes) -> Modes:
+        """G̃ on each field."""
+        distinct = dict.fromkeys(self.footprints)
+        if len(distinct) == 1:
+            return self.footprints[0].apply(modes, workers=self.workers)
+        masked = np.empty_like(modes)
+        for footprint in distinct:
             fields = [index for index, each in enumerate(self.footprints) if each is footprint]
-            pair[:, 1, fields] = footprint.apply(modes[:, fields], workers=self.workers)
-        return pair
+            masked[:, fields] = footprint.apply(modes[:, fields], workers=self.workers)
+        return masked
 
     def _matrices(self, values: Array) -> Array:
         return self._vectors * values[:, None] @ self._vectors.mT
