@@ -1,5 +1,7 @@
 """The entry point: finds the subcommand, shows its progress and turns errors into one line."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -67,6 +69,8 @@ def main() -> None:
         # Reports hold λ and µ, which an ASCII locale or a Windows code page cannot encode.
         sys.stdout.reconfigure(errors="backslashreplace")
     warnings.formatwarning = warning_line
+    # Python's last searches for garbage, among all that the libraries define, take a tenth of a second.
+    atexit.register(gc.freeze)
     try:
         _choose_vector_path()
         with shown_by(progress_bar):
