@@ -106,4 +106,4 @@ with tempfile.TemporaryDirectory() as folder:
 print(run.stdout + run.stderr)
 
 # %%
-# In a notebook, ``isw.healpy.install()`` does the same for the rest of the session.
+# In a notebook, ``isw.healpy.install()`` does the same until the kernel restarts.
