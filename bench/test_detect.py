@@ -51,6 +51,22 @@ def test_many_tracers(race, threads, count):
         lambda: isw.detect(sky.cmb, tracers, sky.spectra, cmb_mask=sky.cmb_mask, rng=1, workers=threads),
         {},
         check=lambda result, _: abs(result.exact.value - 1) < 3 * result.exact.error,
+        within=12 / threads if count == 60 else None,
+    )
+
+
+@pytest.mark.parametrize("count", [4, pytest.param(40, marks=pytest.mark.full)])
+def test_many_templates(race, count):
+    """Each template is also left in, in turn, to show what it moves."""
+    sky = isw.simulate("euclid", 16, rng=1)
+    templates = list(np.random.default_rng(count).standard_normal((count, sky.cmb.size)))
+    masks = {"cmb_mask": sky.cmb_mask, "galaxies_mask": sky.galaxies_mask}
+    race(
+        "isw.detect",
+        f"nside 16, {count} templates",
+        lambda: isw.detect(sky.cmb, sky.galaxies, sky.spectra, **masks, templates=templates, rng=1),
+        {},
+        check=lambda result, _: len(result.template_shifts) == count,
     )
 
 
@@ -63,6 +79,7 @@ def test_the_field_of_many_tracers(race, threads, count):
         lambda: isw.reconstruct_isw(tracers, sky.spectra, rng=1, workers=threads),
         {},
         check=lambda field, _: np.corrcoef(field.map, sky.isw)[0, 1] > 0.5,
+        within=5.6 / threads if count == 30 else None,
     )
 
 

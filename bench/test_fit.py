@@ -38,7 +38,12 @@ def with_pyccl(galaxies, w0, wa):
     for i, j in itertools.combinations_with_replacement(range(len(tracers)), 2):
         # The kernels of κ and the ISW effect are wide enough for Limber's form.
         spectra[i, j] = pyccl.angular_cl(
-            cosmology, tracers[i], tracers[j], NODES, l_limber=100 if j < 5 else -1
+            cosmology,
+            tracers[i],
+            tracers[j],
+            NODES,
+            l_limber=100 if j < 5 else -1,
+            limber_integration_method="spline",
         )
     spectra[:, -1] *= 1e6
     return CubicSpline(np.log(NODES), spectra, axis=-1)(np.log(np.maximum(np.arange(101), 2)))

@@ -176,7 +176,9 @@ def share_skies(
         return skies.stop - skies.start
 
     size = max(1, math.ceil(count / piece_count(count * seconds, threads)))
-    for done in in_threads(piece, slices(count, size), threads):
+    pieces = slices(count, size)
+    # A solver comes here at every step, where starting a pool would cost as much as the work.
+    for done in (run_all if len(pieces) <= threads else in_threads)(piece, pieces, threads):
         advance(done)
 
 
