@@ -209,7 +209,10 @@ def test_null_maps_that_share_a_sky_or_scatter_too_little_are_refused():
     for maps in (nulls[[0] * 10], nulls[np.arange(20) % 5] + rng.normal(size=(20, MASK.size))):
         with pytest.raises(isw.InputError, match="same CMB sky"):
             run(cmb, tracer, simulations=maps, **quick)
-    few, closed = run(cmb, tracer, simulations=nulls[10:20], **quick), run(cmb, tracer, **quick)
+    few, closed = (
+        run(cmb, tracer, simulations=isw.SkyMap(nulls[10:20], unit="uK"), **quick),
+        run(cmb, tracer, **quick),
+    )
     assert 0 < few.exact.z < 0.95 * few.exact.value / few.exact.error
     assert few.exact.value == pytest.approx(closed.exact.value)
 

@@ -270,3 +270,9 @@ def test_a_result_is_saved_and_described(tmp_path):
 def test_bad_input_is_refused(options, message):
     with pytest.raises(isw.InputError, match=message):
         isw.power_spectrum(np.arange(3072.0), check=False, **options)
+
+
+def test_a_mask_that_no_map_would_use_is_refused():
+    counts, north = np.random.default_rng(0).poisson(50, 768), np.arange(768) < 500
+    with pytest.raises(isw.InputError, match="mask is not used"):
+        isw.power_spectrum(isw.Tracer(counts, north), mask=north[::-1])

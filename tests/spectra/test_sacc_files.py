@@ -93,6 +93,8 @@ def test_units_and_beams_are_believed(read):
     result = read(small_file(unit="K_CMB", beam=np.linspace(1, 0.61, 40)))
     assert_allclose([result.values, result.errors], [[1e6, 2e6], [1e6, 1e6]])
     assert_allclose(result.binned(np.ones((2, 2, 40))), [0.95, 0.895])
+    with pytest.raises(isw.InputError, match="inside the bands' windows"):
+        result.binned(np.ones((2, 2, 5)))
 
 
 @pytest.mark.parametrize(

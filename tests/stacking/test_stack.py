@@ -6,8 +6,7 @@ import pytest
 
 import isw
 from isw.report.content import report_of
-from isw.sky.frames import frame_rotation
-from isw.stacking.objects import angles_of
+from isw.sky.frames import angles_of, frame_rotation
 from tests.stacking import skies
 
 SKY = skies.cmb_maps(32, 1, 1)[0]

@@ -1,18 +1,19 @@
 """`isw.detect`: from maps, masks and n(z) to amplitudes, significances and an ISW map."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, overload
 
 from isw._base.errors import InputError
 from isw._base.limits import check_memory
 from isw._base.streams import root_seed
-from isw._base.types import Array, FilePath, Seed, Spectrum
+from isw._base.types import FilePath, Seed, Spectrum
 from isw._base.workers import serial_blas, worker_count
 from isw.detection.assembly import Assembly
 from isw.detection.methods import Methods
 from isw.detection.results import Detection, DetectionGrid
 from isw.harmonics.bands import bands_of, spanning
-from isw.sky.inputs import MapLike, MapsLike, file_name, is_list_of_maps, read_if_file
+from isw.sky.inputs import MapLike, MapsLike, each_map, file_name, is_list_of_maps, read_if_file
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import TemplatesLike, read_once
 from isw.theory.cosmology import CosmologyLike
@@ -69,7 +70,7 @@ def detect(
     lmin: int = 2,
     lmax: int | None = None,
     ranges: Sequence[tuple[int, int | None]] | None = None,
-    simulations: int | Sequence[MapLike] | Array | None = None,
+    simulations: int | MapsLike | None = None,
     cosmology: CosmologyLike = "planck18",
     physics: str = "full",
     limber: bool = False,
@@ -152,7 +153,7 @@ def detect(
     >>> result.exact.total_error > result.exact.error
     True
     """
-    own: Any = simulations if is_list_of_maps(simulations) or getattr(simulations, "ndim", 0) == 2 else None
+    own = None if simulations is None or isinstance(simulations, Real | str) else each_map(simulations)
     count: Any = simulations if own is None else len(own)
     methods = Methods(
         count,

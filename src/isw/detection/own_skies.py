@@ -1,6 +1,5 @@
 """A user's own simulated maps as the null skies."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -10,16 +9,12 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes
 from isw.detection.workspace import Workspace
-from isw.harmonics.modes import mode_count, per_mode
-from isw.sky.checks.power import check_cmb_power, is_off
+from isw.sky.checks.power import check_cmb_power, check_distinct_skies, is_off
 from isw.sky.inputs import MapLike
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import values_like
 
 MOST_KEPT_MODES = 2**25
-MOST_COMPARED = 2048
-COMPARED_MODES = mode_count(32)
-SAME_SKY = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,17 +57,7 @@ def check_own_skies(scores: Array, largest: Modes, workspace: Workspace) -> None
 
     `scores` are linear statistics over their expected errors, and `largest` each sky's modes from l = 2.
     """
-    whitened = largest / np.sqrt(per_mode(workspace.power)[4 : 4 + largest.shape[1]].clip(1e-300))
-    whitened /= np.linalg.norm(whitened, axis=1, keepdims=True)
-    likeness = np.triu(whitened @ whitened.T, 1)
-    first, second = np.unravel_index(likeness.argmax(), likeness.shape)
-    # A small patch has few modes, so that unrelated skies can look alike too.
-    modes = workspace.footprint.sky_fraction * largest.shape[1]
-    if likeness[first, second] > max(SAME_SKY, math.sqrt(1 - math.exp(-50 / modes))):
-        raise InputError(
-            f"simulations[{first}] and simulations[{second}] hold the same CMB sky; the null maps must be "
-            "independent, and not all the same sky with other noise"
-        )
+    check_distinct_skies(largest, workspace.power, workspace.footprint.sky_fraction)
     count = scores.shape[1]
     variance = scores.var(axis=1, ddof=1)
     if (

@@ -10,10 +10,11 @@ from isw._base.errors import InputError
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
 from isw.detection.exact import Expectation, exact_filters, expectation, with_total_errors
-from isw.detection.own_skies import COMPARED_MODES, MOST_COMPARED, check_own_skies
+from isw.detection.own_skies import check_own_skies
 from isw.detection.results import GoodnessOfFit, Outcome
 from isw.detection.workspace import Skies, Workspace
 from isw.harmonics.modes import per_mode, with_length
+from isw.sky.checks.power import COMPARED_MODES, MOST_COMPARED
 from isw.stats.bootstrap import wild_bootstrap
 from isw.stats.pvalues import (
     Significance,

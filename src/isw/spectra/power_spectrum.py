@@ -156,6 +156,17 @@ def power_spectrum(  # type: ignore[misc]
         raise InputError(
             "second_mask, second_weights and second_templates belong to a second map; give that too"
         )
+    takers = {
+        "mask": [first, second] if second_mask is None and not auto else [first],
+        "second_mask": [second],
+    }
+    for name, given in (("mask", mask), ("second_mask", second_mask)):
+        if given is not None and all(
+            isinstance(each, Tracer) and each.mask is not None for each in takers[name]
+        ):
+            raise InputError(
+                f"{name} is not used, since the Tracer has a mask of its own; give only one of them"
+            )
     options: dict[str, Any] = {"mask_threshold": mask_threshold, "check": check}
     templates = read_once(templates)
     seen = [_observed(first, mask, weights, "first", templates=templates, **options)]

@@ -125,6 +125,11 @@ class Bandpowers(Result):
         spectra, count = numbers("cl", cl), len(self.tracers)
         if spectra.ndim != 3 or spectra.shape[:2] != (count, count):
             raise InputError(f"cl has shape {spectra.shape}; give ({count}, {count}, multipoles), from l = 0")
+        weights = np.abs(self.windows)
+        if (weights[:, spectra.shape[2] :].sum(1) > 0.01 * weights.sum(1)).any():
+            raise InputError(
+                f"cl ends at l={spectra.shape[2] - 1}, inside the bands' windows; give it to l={weights.shape[1] - 1}"
+            )
         return np.vecdot(self.windows, with_length(spectra[*self.pairs.T], self.windows.shape[1]))
 
     def save_sacc(self, path: FilePath) -> None:

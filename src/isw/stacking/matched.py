@@ -17,9 +17,9 @@ from isw.harmonics.modes import per_mode
 from isw.harmonics.points import pixels_at
 from isw.harmonics.transforms import analyse, pixel_area, synthesise
 from isw.harmonics.windows import pixel_window
+from isw.sky.frames import angles_of
 from isw.stacking.apertures import Apertures, Centres
 from isw.stacking.cleaning import Cleaner
-from isw.stacking.objects import angles_of
 
 Shape: TypeAlias = Callable[[Array], Array]
 ShapeLike: TypeAlias = Shape | tuple[Array, Array] | FilePath

@@ -25,7 +25,7 @@ from isw.sky.files.catalogue_columns import (
     precession,
 )
 from isw.sky.files.catalogue_redshifts import MOST_REDSHIFT, without_placeholders
-from isw.sky.frames import frame_name, frame_rotation, unit_vectors
+from isw.sky.frames import angles_of, frame_name, frame_rotation, unit_vectors
 from isw.theory.cosmology import CosmologyLike, as_cosmology
 
 MOST_OBJECTS = MAX_TABLE_ROWS
@@ -215,12 +215,6 @@ def as_objects(given: ObjectsLike, scaled: bool, cosmology: CosmologyLike = "pla
             "isw.read_objects(..., radius=) (--catalogue-radius), or give isw.Objects(lon, lat, radius=)"
         )
     return objects if scaled or objects.radius is None else replace(objects, radius=None)
-
-
-def angles_of(directions: Array) -> tuple[Array, Array]:
-    """Longitudes and latitudes in degrees."""
-    x, y, z = directions.T
-    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
 
 
 def _column(name: str, given: Any, count: int) -> Array:

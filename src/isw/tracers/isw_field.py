@@ -82,6 +82,8 @@ def reconstruct_isw(
     *,
     nz: CurveLike | None = None,
     bias: float | CurveLike | None = None,
+    fit_bias: bool = False,
+    bias_prior: float | None = None,
     galaxies_mask: MapLike | None = None,
     shot_noise: float | Spectrum | None = None,
     templates: TemplatesLike = (),
@@ -102,7 +104,7 @@ def reconstruct_isw(
     Parameters
     ----------
     galaxies : map, Tracer or list of Tracer
-    spectra, nz, bias, galaxies_mask, shot_noise, templates, lmax : optional
+    spectra, nz, bias, fit_bias, bias_prior, galaxies_mask, shot_noise, templates, lmax : optional
         As in `detect`.
     cosmology, physics, limber, mask_threshold, check, rng, workers : optional
         As in `detect`.
@@ -128,7 +130,16 @@ def reconstruct_isw(
     """
     seed, threads = root_seed(rng), worker_count(workers)
     count = whole_number("draws", draws, least=1, most=MAX_FIELD_DRAWS)
-    tracers = tracers_of(galaxies, spectra, mask=galaxies_mask, nz=nz, bias=bias, shot_noise=shot_noise)
+    tracers = tracers_of(
+        galaxies,
+        spectra,
+        mask=galaxies_mask,
+        nz=nz,
+        bias=bias,
+        fit_bias=fit_bias,
+        bias_prior=bias_prior,
+        shot_noise=shot_noise,
+    )
     theory = theory_of(tracers, spectra, cosmology, limber, physics=physics)
     if theory is None:
         raise InputError("the ISW field needs a theory; give spectra or nz= (--nz)")
