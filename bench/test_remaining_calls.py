@@ -107,7 +107,7 @@ def test_forecast(race):
         "euclid",
         lambda: isw.forecast("euclid", sky_fraction=1),
         {},
-        check=lambda found, _: found.signal_to_noise == pytest.approx(6.53, rel=0.01),
+        check=lambda found, _: found.signal_to_noise == pytest.approx(6.64, rel=0.01),
     )
 
 

@@ -85,6 +85,7 @@ def test_read_catalogue(race, threads, tmp_path, suffix, rows):
 def test_pixel_window(race):
     def from_nothing():
         windows._separation_moments.cache_clear()
+        windows._summed_window.cache_clear()
         return windows.pixel_window(512, 2048)
 
     def matches_healpix(ours, _):
