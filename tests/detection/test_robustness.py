@@ -1,5 +1,7 @@
 """Templates, null tests, grids and a user's own null skies."""
 
+import tracemalloc
+
 import healpy as hp
 import numpy as np
 import pytest
@@ -40,6 +42,19 @@ def test_a_template_left_in_is_a_false_detection_and_the_report_shows_its_shift(
         run(cmb, galaxies, shot_noise=0, templates=STARS, check=False).exact.z
     )
     assert abs(stars.z_without - result.exact.z) < 0.3
+
+
+def test_memory_grows_no_faster_than_the_number_of_templates():
+    def peak(count):
+        templates = list(np.random.default_rng(count).standard_normal((count, MASK.size)))
+        tracemalloc.start()
+        run(NULLS[0], templates=templates, simulations=0)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
+
+    run(NULLS[0], simulations=0)
+    assert peak(24) < 4 * peak(6)
 
 
 def test_null_skies_lose_the_templates_too():

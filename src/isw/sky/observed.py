@@ -195,6 +195,9 @@ class ObservedSky(SkyView):
     def harmonics(self, footprint: Footprint, lmax: int, workers: int = 1) -> Modes:
         """A M̃ y for each map, of shape (maps, modes). Never write to them."""
         maps = np.atleast_2d(self.values)
+        if footprint.leaves_template_in:
+            # There is one of these for each template, each used once. As keys they would all stay in memory.
+            return footprint.analyse(maps, lmax, workers)
         return self.derived(("harmonics", footprint, lmax), lambda: footprint.analyse(maps, lmax, workers))
 
     def derived(self, key: Hashable, build: Callable[[], Derived]) -> Derived:

@@ -26,6 +26,8 @@ class Footprint:
     templates are removed.
     """
 
+    leaves_template_in = False
+
     def __init__(
         self,
         observed: Mask,
@@ -73,6 +75,7 @@ class Footprint:
 
     def without_template(self, index: int) -> "Footprint":
         other = copy.copy(self)
+        other.leaves_template_in = True
         other._templates = self._templates[:index] + self._templates[index + 1 :]
         kept = np.arange(len(self._gram)) != self._low + index
         other._components, other._gram = self._components[kept], self._gram[np.ix_(kept, kept)]
