@@ -42,7 +42,7 @@ def averages(fault, skies=12, **options):
         overdensity, signal = draw("euclid", NSIDE, rng)
         tracer = isw.Tracer(counted("euclid", (1 + overdensity) * FAULTS[fault](rng), rng), MASK, nz=NZ)
         found.append(
-            scores(tracer, signal, unrelated_cmb("euclid", NSIDE, 96)[8 * seed :][:8], MASK, **options)
+            scores(tracer, signal, unrelated_cmb("euclid", NSIDE, 96)[seed % 3 :: 3], MASK, **options)
         )
     return {key: np.mean([each[key] for each in found]) for key in found[0]}
 
@@ -52,8 +52,8 @@ def test_the_amplitude_is_one_and_its_errors_hold(fault):
     found = averages(fault)
     assert found["mean"] == pytest.approx(1, abs=0.07)
     assert found["bias"] == pytest.approx(1, abs=0.05)
-    assert found["covered"] == pytest.approx(0.68, abs=0.12)
-    assert found["null"] ** 0.5 == pytest.approx(1, abs=0.17)
+    assert found["covered"] == pytest.approx(0.68, abs=0.08)
+    assert found["null"] ** 0.5 == pytest.approx(1, abs=0.12)
     assert found["flagged"] == (fault != "clean")
 
 

@@ -64,7 +64,9 @@ def test_bands_scatter_about_the_theory_as_their_covariance_says():
     ]
     first = results[0]
     assert list(first.spectra) == [("T", "g"), ("T", "kappa"), ("g", "g"), ("g", "kappa"), ("kappa", "kappa")]
-    residuals = np.array([each.values - each.binned(cl) for each in results])
+    residuals = np.array(
+        [each.values - each.binned(np.pad(cl, [(0, 0), (0, 0), (0, 49)])) for each in results]
+    )
     white = np.linalg.solve(np.linalg.cholesky(first.covariance), residuals.T)
     assert np.mean(white**2) == pytest.approx(1, abs=0.12)
     assert abs(white.mean(1)).max() < 3.5 / np.sqrt(24)

@@ -128,7 +128,8 @@ class Bandpowers(Result):
         weights = np.abs(self.windows)
         if (weights[:, spectra.shape[2] :].sum(1) > 0.01 * weights.sum(1)).any():
             raise InputError(
-                f"cl ends at l={spectra.shape[2] - 1}, inside the bands' windows; give it to l={weights.shape[1] - 1}"
+                f"cl ends at l={spectra.shape[2] - 1}, inside the bands' windows; "
+                f"give it to l={weights.shape[1] - 1}"
             )
         return np.vecdot(self.windows, with_length(spectra[*self.pairs.T], self.windows.shape[1]))
 
