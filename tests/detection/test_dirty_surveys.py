@@ -217,6 +217,19 @@ def test_null_maps_that_share_a_sky_or_scatter_too_little_are_refused():
     assert few.exact.value == pytest.approx(closed.exact.value)
 
 
+def test_a_grid_prints_amplitudes_tracers_and_null_tests(capsys):
+    (counts, cmb), (other, _) = survey(9), survey(9, "ten times the power")
+    tracers = [
+        isw.Tracer(each, MASK, nz=NZ, name=name) for each, name in ((counts, "clean"), (other, "dirty"))
+    ]
+    grid = run([cmb], tracers, ranges=[(2, 20), (5, 40)], null_tests=True)
+    isw.show(grid)
+    printed, (last,) = capsys.readouterr().out, grid.detections[1]
+    for outcome in (last.exact, last.tracers[1].exact, last.null_tests[0]):
+        assert f"{outcome.value:.2f} ± " in printed
+    assert "Excess power in dirty" in printed
+
+
 def test_the_bootstrap_is_printed_only_on_a_full_sky(capsys):
     sky = isw.simulate("euclid", 8, rng=1)
     for mask, shown in ((None, True), (sky.cmb_mask, False)):

@@ -34,7 +34,9 @@ class Demo(Result):
         return self.detection.seed
 
 
-def demo(*, nside: int = 32, simulations: int = 1000, rng: Seed = None, workers: int | None = None) -> Demo:
+def demo(
+    *, nside: int = 32, simulations: int | None = None, rng: Seed = None, workers: int | None = None
+) -> Demo:
     """Simulate a masked Euclid-like sky, and give `detect` only its maps, masks and n(z)."""
     seed, survey = root_seed(rng), survey_preset("euclid")
     sky = Simulator(survey, nside).draw(stream(seed, SKY_STREAM), workers=workers)

@@ -113,18 +113,15 @@ class Assembly:
         previews = [(each, *pictured) for each in previews_of(skies.filled, workspace.footprint)]
         rows = []
         for index, band in enumerate(self.bands):
-            columns = self._classical(workspace, band, data) | self._checked(
-                workspace, cmb, band, probes, index, tests[index]
-            )
-            settings = self._settings(workspace, cmb, band)
-            shared: dict[str, Any] = {"seed": self.methods.seed, "settings": settings} | self._of_tracers(
-                workspace, cmb, band, probes
-            )
+            columns = self._classical(workspace, band, data)
+            columns |= self._checked(workspace, cmb, band, probes, index, tests[index])
+            shared = self._of_tracers(workspace, cmb, band, probes)
+            shared |= {"seed": self.methods.seed, "settings": self._settings(workspace, cmb, band)}
             rows.append(
                 [
                     Detection(
                         *tests[index][sky],
-                        assumptions=stated_assumptions(settings, owner, seen),
+                        assumptions=stated_assumptions(workspace, owner, seen, band, self.frame),
                         doubts=doubts_of(owner, seen),
                         previews=previews[sky],
                         **shared | {name: column[sky] for name, column in columns.items()},

@@ -1,7 +1,6 @@
 """What a detection assumed, in sentences, and what that and its excess power do to the amplitude."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -20,14 +19,16 @@ CONSTANT_BIAS, NO_MAGNIFICATION = "a constant bias", "no magnification"
 NO_THEORY = "No theory was given, so the null skies have the CMB map's own mask-corrected power."
 
 
-def stated_assumptions(settings: dict[str, Any], cmb: ObservedSky, seen: TracerSet) -> tuple[str, ...]:
+def stated_assumptions(
+    workspace: Workspace, cmb: ObservedSky, seen: TracerSet, band: Band, frame: str
+) -> tuple[str, ...]:
     said = [_geometry("the CMB map", cmb), *cmb.notes]
     for tracer in seen.tracers:
         prefix = f"{tracer.name}: " if len(seen.tracers) > 1 else ""
         said += [_geometry(str(tracer.name), tracer.sky), *(prefix + note for note in tracer.sky.notes)]
     for name, sky in [("the CMB map", cmb), *((tracer.name, tracer.sky) for tracer in seen.tracers)]:
-        if sky.frame != settings["frame"]:
-            said.append(f"The harmonics of {name} were rotated to the {settings['frame']} frame.")
+        if sky.frame != frame:
+            said.append(f"The harmonics of {name} were rotated to the {frame} frame.")
     templates = {"the CMB map": cmb.template_names} | {
         str(each.name): each.sky.template_names for each in seen.tracers
     }
@@ -39,12 +40,11 @@ def stated_assumptions(settings: dict[str, Any], cmb: ObservedSky, seen: TracerS
         if own := [each for each in names if each not in shared]:
             said.append(f"Also projected out of {name}: {', '.join(own)}.")
     said += [
-        f"{tracer.name} is used only for l = {tracer.lmin or settings['lmin']} "
-        f"to {tracer.lmax or settings['lmax']}."
+        f"{tracer.name} is used only for l = {tracer.lmin or band.lmin} to {tracer.lmax or band.lmax}."
         for tracer in seen.tracers
         if tracer.lmin or tracer.lmax
     ]
-    said.append(_null(settings, cmb))
+    said.append(_null(workspace))
     return tuple(dict.fromkeys(said))
 
 
@@ -127,19 +127,16 @@ def _geometry(name: str, sky: ObservedSky) -> str:
     return f"{subject}: {place}, {sky.beam_in_words} and {window}."
 
 
-def _null(settings: dict[str, Any], cmb: ObservedSky) -> str:
-    count, inpainting = settings["simulations"], settings["inpainting"]
-    if not count:
-        known = (
-            "Its map has no gaps, so the null distributions are"
-            if cmb.observed.all()
-            else "The exact amplitude's null distribution is"
-        )
-        return f"The CMB is Gaussian. {known} known in closed form."
-    source = "of your own simulations" if settings["own_simulations"] else "Gaussian null skies"
+def _null(workspace: Workspace) -> str:
+    methods = workspace.methods
+    if workspace.analytic:
+        return "The CMB is Gaussian. Its map has no gaps, so the null distributions are known in closed form."
+    if not methods.simulations:
+        return "The CMB is Gaussian, so the exact amplitude's null distribution is known in closed form."
+    source = "of your own simulations" if workspace.own_skies else "Gaussian null skies"
+    sharpened = " A linear statistic that follows each test closely makes them more precise."
     return (
-        f"The p-values come from {count:,} {source}, through the data's mask and inpainting "
-        f"({inpainting['threshold']} threshold, l <= {inpainting['lmax']}), with the tracers held fixed."
-        + " A linear statistic that follows each test closely makes them more precise."
-        * settings["control_variate"]
+        f"The p-values come from {methods.simulations:,} {source}, through the data's mask and inpainting "
+        f"({methods.threshold} threshold, l <= {workspace.lmax}), with the tracers held fixed."
+        f"{sharpened if methods.controlled else ''}"
     )

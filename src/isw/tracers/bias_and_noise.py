@@ -103,44 +103,55 @@ def settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band) ->
     return _settle(tracer, unleaked, theory, band, fitted)
 
 
-def _settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band, fitted: Band) -> Settled:
-    name, prior, lmax = str(tracer.name), tracer.bias_freedom, measured.coupling.shape[1] - 1
-    view, shapes, doubts, spread = tracer.sky, _as_seen(theory, tracer.sky, lmax), [], 0.0
+class _Account(NamedTuple):
+    """A reading, and what it assumed. The bias of another that fits as well is `spread` away."""
 
-    level: float | None = None
+    reading: Reading
+    view: SkyView
+    shapes: Shapes
+    noise: Spectrum
+    level: float | None
+    notes: list[str]
+    spread: float = 0.0
+
+
+def _account(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band, fitted: Band) -> _Account:
+    name, sky, prior, lmax = tracer.name, tracer.sky, tracer.bias_freedom, measured.footprint.lmax
+    shapes = _as_seen(theory, sky, lmax)
     if np.asarray(tracer.shot_noise).ndim:
         noise = _noise_spectrum(tracer.shot_noise, lmax, band)
         reading = measured.read(shapes, measured.coupling @ noise, fitted, prior)
-        notes = [f"The noise spectrum of {name} is as given."]
-    else:
-        reading, level, origin = _with_white_noise(tracer, measured, shapes, fitted)
-        notes = []
-        if view.pixel_window and reading.noise_error and level and theory.at(1).any():
-            # healpy's syntheses have no pixel window, and end at 3 nside - 1 by default.
-            plain = replace(view, pixel_window=False)
-            sampled = _as_seen(Shapes(*(each[..., : 3 * view.nside] for each in theory)), plain, lmax)
-            least = (view.shot_noise or 0.0) * view.whole_counts
-            other = measured.read(
-                sampled, np.full(measured.lmax + 1, least * view.sky_fraction), fitted, prior
-            )
-            if other.cost < reading.cost - DECISIVE_FIT:
-                view, shapes, reading, level, origin = plain, sampled, other, least, "the map shows no more"
-                notes.append(f"The power of {name} shows that it has no pixel window, as from synfast.")
-            elif other.cost < reading.cost + EQUAL_FIT:
-                spread = abs(other.scale - reading.scale)
-                notes.append(
-                    f"{name} is fitted as well with less noise and no pixel window, as a map from synfast "
-                    "has. The errors cover both. If it has none, give pixel_window=False "
-                    "(--galaxies-no-pixel-window)."
-                )
-        noise = np.full(lmax + 1, level)
-        notes.insert(0, f"The shot noise of {name} is {level:.4g} sr: {origin}.")
-        if reading.noise_error and reading.scale_error > DOUBTFUL_BIAS * reading.scale:
-            notes.append(
-                f"{name} can hardly tell noise from clustering, which widens the errors of its bias and of "
-                "λ. If you know the noise, give shot_noise= (--shot-noise)."
-            )
+        return _Account(reading, sky, shapes, noise, None, [f"The noise spectrum of {name} is as given."])
 
+    reading, level, origin = _with_white_noise(tracer, measured, shapes, fitted)
+    notes, spread = [f"The shot noise of {name} is {level:.4g} sr: {origin}."], 0.0
+    if sky.pixel_window and reading.noise_error and level and theory.at(1).any():
+        # healpy's syntheses have no pixel window, and end at 3 nside - 1 by default.
+        plain, least = replace(sky, pixel_window=False), (sky.shot_noise or 0.0) * sky.whole_counts
+        sampled = _as_seen(Shapes(*(each[..., : 3 * sky.nside] for each in theory)), plain, lmax)
+        other = measured.read(sampled, np.full(measured.lmax + 1, least * sky.sky_fraction), fitted, prior)
+        if other.cost < reading.cost - DECISIVE_FIT:
+            said = (
+                f"The power of {name} shows a noise of {least:.4g} sr and no pixel window, as from synfast."
+            )
+            return _Account(other, plain, sampled, np.full(lmax + 1, least), least, [said])
+        if other.cost < reading.cost + EQUAL_FIT:
+            spread = abs(other.scale - reading.scale)
+            notes.append(
+                f"{name} is fitted as well with less noise and no pixel window, as a map from synfast has. "
+                "The errors cover both. If it has none, give pixel_window=False (--galaxies-no-pixel-window)."
+            )
+    if reading.noise_error and reading.scale_error > DOUBTFUL_BIAS * reading.scale:
+        notes.append(
+            f"{name} can hardly tell noise from clustering, which widens the errors of its bias and of λ. "
+            "If you know the noise, give shot_noise= (--shot-noise)."
+        )
+    return _Account(reading, sky, shapes, np.full(lmax + 1, level), level, notes, spread)
+
+
+def _settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band, fitted: Band) -> Settled:
+    reading, view, shapes, noise, level, notes, spread = _account(tracer, measured, theory, band, fitted)
+    name, prior, doubts = str(tracer.name), tracer.bias_freedom, []
     scale, error = reading.scale, math.hypot(reading.scale_error, spread)
     bias = _bias(tracer, reading, shapes, measured, fitted)
     if prior:
@@ -155,7 +166,7 @@ def _settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band, f
         doubts += _mismatch(measured, reading, fitted, name)
 
     model = shapes.at(scale) + noise
-    excess, unshunned, found = measured.excess(reading, model), np.ones(lmax + 1), []
+    excess, unshunned, found = measured.excess(reading, model), np.ones(len(noise)), []
     for step in reading.steps:
         ell = slice(step.lmin, step.lmax + 1)
         unshunned[ell] = 1 - 2 * excess[ell].any() / (measured.modes[ell].sum() + 2)
