@@ -227,7 +227,7 @@ def test_a_grid_prints_amplitudes_tracers_and_null_tests(capsys):
     printed, (last,) = capsys.readouterr().out, grid.detections[1]
     for outcome in (last.exact, last.tracers[1].exact, last.null_tests[0]):
         assert f"{outcome.value:.2f} ± " in printed
-    assert "Excess power in dirty" in printed
+    assert "2 dirty" in printed
 
 
 def test_the_bootstrap_is_printed_only_on_a_full_sky(capsys):
