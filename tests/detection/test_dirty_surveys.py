@@ -230,12 +230,14 @@ def test_a_grid_prints_amplitudes_tracers_and_null_tests(capsys):
     assert "2 dirty" in printed
 
 
-def test_the_bootstrap_is_printed_only_on_a_full_sky(capsys):
+def test_the_bootstrap_is_printed_only_on_a_full_sky(capsys, tmp_path):
     sky = isw.simulate("euclid", 8, rng=1)
     for mask, shown in ((None, True), (sky.cmb_mask, False)):
         result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=mask, simulations=20, rng=1)
         isw.show(result)
         assert ("Bootstrap p" in capsys.readouterr().out) == shown
+        isw.write_report(result, tmp_path / "page.html")
+        assert ("Bootstrap p" in (tmp_path / "page.html").read_text("utf-8")) == shown
 
 
 def test_an_observed_sky_serves_every_run_with_one_transform(monkeypatch):

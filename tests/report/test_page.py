@@ -102,7 +102,7 @@ def test_a_notebook_shows_the_whole_report(kind):
 @every_kind
 def test_the_page_is_whole_and_self_contained(kind, page_of):
     page, result = Parsed(page_of(kind)), example(kind)
-    wanted = [*words_of(report_of(result)), "isw '<a>' --b", isw.__version__]
+    wanted = [*words_of(report_of(result, misleading=False)), "isw '<a>' --b", isw.__version__]
     wanted += [f"seed{result.seed}"] if getattr(result, "seed", None) else []
     assert [words for words in wanted if words not in page.text] == []
     assert not {"script", "link", "a", "b"} & {name for name, _ in page.tags}

@@ -38,6 +38,10 @@ class Detail(str):
     """Shown only on request. As a title, a heading or a first cell, it hides its table, column or row."""
 
 
+class Misleading(Detail):
+    """A detail that is not valid for this result, and so is kept off its page as well."""
+
+
 def number(value: float | None, form: str = "") -> Cell:
     """`value` in this format, or an empty cell."""
     return Cell("" if value is None else format(value, form), value)
@@ -83,7 +87,7 @@ class Report:
     """Which number to quote, where the tables offer several."""
 
 
-def report_of(result: Result, details: bool = True) -> Report:
+def report_of(result: Result, details: bool = True, *, misleading: bool = True) -> Report:
     if not isinstance(result, Result):
         advice = "give one of its items" if isinstance(result, list) else "give a result, such as a Detection"
         raise InputError(f"result is a {type(result).__name__}; {advice}")
@@ -91,7 +95,8 @@ def report_of(result: Result, details: bool = True) -> Report:
     # A check that failed leads the verdict of every kind, and is not listed as a mere assumption.
     doubts = getattr(result, "doubts", ())
     verdict = " ".join([*(doubt for doubt in doubts if doubt not in report.verdict), report.verdict])
-    tables = [table if details else _brief(table) for table in report.tables]
+    hidden = Detail if not details else None if misleading else Misleading
+    tables = [_without(table, hidden) if hidden else table for table in report.tables]
     return replace(
         report,
         verdict=verdict,
@@ -100,17 +105,17 @@ def report_of(result: Result, details: bool = True) -> Report:
     )
 
 
-def _brief(table: Table) -> Table:
+def _without(table: Table, hidden: type[Detail]) -> Table:
     def shown(cells: Sequence[str]) -> list[str]:
-        return [cell for cell, name in zip(cells, table.header, strict=False) if not isinstance(name, Detail)]
+        return [cell for cell, name in zip(cells, table.header, strict=False) if not isinstance(name, hidden)]
 
-    rows = [] if isinstance(table.title, Detail) else table.rows
+    rows = [] if isinstance(table.title, hidden) else table.rows
     return replace(
         table,
         header=shown(table.header),
         columns=shown(table.columns),
-        rows=[shown(row) for row in rows if not isinstance(row[0], Detail)],
-        notes=[note for note in table.notes if not isinstance(note, Detail)],
+        rows=[shown(row) for row in rows if not isinstance(row[0], hidden)],
+        notes=[note for note in table.notes if not isinstance(note, hidden)],
     )
 
 

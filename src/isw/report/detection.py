@@ -4,7 +4,7 @@ import numpy as np
 
 from isw.detection.assumptions import CONSTANT_BIAS, NO_MAGNIFICATION
 from isw.detection.results import Detection, Outcome, TracerSummary
-from isw.report.content import Cell, Detail, Report, Table, number, span, with_error
+from isw.report.content import Cell, Detail, Misleading, Report, Table, number, span, with_error
 from isw.report.estimators import estimator_fits, estimator_tests
 
 DETECTION_Z, EVIDENCE_Z, HINT_Z = 5, 3, 2
@@ -71,7 +71,7 @@ def _tests(result: Detection) -> Table:
     bootstrap = any(outcome.bootstrap_pvalue is not None for _, outcome in tests)
     # The bootstrap flips the signs of modes, which a mask ties together. Its p-values are then too small.
     asked = result.settings["bootstrap"] != {"method": "restricted", "resamples": 9999}
-    of_bootstrap = str if whole_sky or asked else Detail
+    of_bootstrap = str if whole_sky or asked else Misleading
     rows = [
         [
             name,

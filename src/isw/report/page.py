@@ -41,7 +41,7 @@ def write_report(result: Result, path: FilePath, *, command: str | None = None) 
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     isw.write_report(isw.forecast("2mass", lmax=10), f"{folder}/forecast.html")
     """
-    report = report_of(result)
+    report = report_of(result, misleading=False)
     head = [
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),

@@ -171,10 +171,12 @@ def tracer_power(result: Detection, *, ax: Axes | None = None) -> Figure:
             label="Measured, ± 1σ",
         )
         panel.set(xlabel="Multipole ℓ", yscale="log")
-        panel.yaxis.set_minor_formatter(LogFormatterSciNotation(minor_thresholds=(1, 0.4 * (len(axes) <= 4))))
+        panel.yaxis.set_minor_formatter(
+            LogFormatterSciNotation(minor_thresholds=(1 if len(axes) <= 4 else 0, 0.4 * (len(axes) <= 4)))
+        )
         style.log_abscissa(panel, sparse=len(axes) > 4)
         style.titled(panel, style.literal(tracer.name, 36 if len(axes) <= 4 else 22))
-    style.label_rows(axes, "Masked power / sky fraction" if len(axes) <= 9 else "Power")
+    style.label_rows(axes, "Masked power / sky fraction" if len(axes) <= 4 else "Power")
     style.legend_below(figure, axes, ax)
     return figure
 
