@@ -44,7 +44,7 @@ def realisations_on_ducc0(cmb, mask, cl, count, threads):
         skies = simulate(alm_from_modes(np.array(draws)))
         data = (gaps.data[0] - masked_modes(skies.copy())).astype(keep.dtype)
         modes = conjugate_gradients(apply, data, precondition, tolerance=solver.tolerance, on_error=True)
-        modes[:, :4] += gaps.low
+        modes[:, :4] += gaps.fit
         filled.append(np.where(mask, cmb, skies + to_map(alm_from_modes(modes))))
     return np.concatenate(filled)
 

@@ -9,7 +9,7 @@ from scipy import stats
 
 import isw
 from isw.anomalies import formulae
-from isw.anomalies.filled_skies import FilledSkies, TemplateFit
+from isw.anomalies.filled_skies import FilledSkies
 from isw.anomalies.statistics import LARGE_ANGLES
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, gaussian_modes, per_mode
@@ -152,7 +152,7 @@ def test_filling_is_the_wiener_filter():
     mask, cl = holed_mask(16), isw.cmb_spectrum()
     sky, footprint = observe_cmb(cmb, mask), Footprint(mask, 64)
     power, nothing = power_in_maps(cl, sky, sky, 64), np.zeros((1, 33**2))
-    skies = FilledSkies.of(footprint, TemplateFit.of(nothing[:0], power), power, power, None, nothing, 1)
+    skies = FilledSkies.of(footprint, footprint, power, power, None, nothing, 1)
     filled = skies.fill(footprint.analyse(sky.values[None], 32))[0]
     expected = analyse(isw.wiener_filter(cmb, mask, cl, tolerance=1e-3), 32)
     unfilled = analyse(sky.values, 32)

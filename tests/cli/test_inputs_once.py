@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+import healpy
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -26,6 +27,7 @@ RUNS = {
     "--simulations 10 --null-tests --estimator spectra --isw-map i.fits --wiener-map w.fits",
     "detect-grid": f"detect {CMB} --cmb other.fits --catalogue objects.csv --catalogue-nside 8 --bias 1 "
     "--template dust.fits --range 2 8 --range 2 16 --simulations 10",
+    "detect-tracers": f"detect {CMB} --config run.toml --simulations 0",
     "fit": "fit bands.sacc --samples 200",
     "forecast": f"forecast {SURVEY} --cmb-spectrum tt.txt --lmax 10",
     "inpaint": f"{INPAINT} --map other.fits -o filled.fits",
@@ -35,12 +37,21 @@ RUNS = {
     "stack": f"stack {CMB} --objects objects.csv --radii 20 --galaxies counts.fits --nz nz.txt "
     "--cmb-spectrum tt.txt",
 }
-SHARED = {
-    "detect": {"dust.fits": 2},
-    "detect-grid": {"dust.fits": 3, "cmb_mask.fits": 2},
-    "multipoles": {"cmb.fits": 2},
-}
-"""A template or mask is brought to each map that it serves, and --compare takes the map with no mask too."""
+TWICE = {"multipoles": {"cmb.fits": 2}}
+"""--compare also takes the map with no mask, which is another sky."""
+RUN_FILE = """
+[[tracer]]
+galaxies = "counts.fits"
+galaxies-mask = "counts_mask.fits"
+template = "dust.fits"
+nz = "nz.txt"
+
+[[tracer]]
+galaxies = "deep.fits"
+galaxies-mask = "counts_mask.fits"
+template = "dust.fits"
+nz = "bias.txt"
+"""
 WITHOUT_INPUTS = {"demo", "info"}
 
 
@@ -50,7 +61,8 @@ def folder(tmp_path_factory):
     sky, other = (isw.simulate("euclid", 8, rng=seed) for seed in (1, 2))
     maps = {"cmb": sky.cmb, "other": other.cmb, "counts": sky.galaxies, "dust": rng.standard_normal(768)}
     maps |= {"cmb_mask": sky.cmb_mask, "counts_mask": sky.galaxies_mask, "depth": rng.uniform(1, 1.001, 768)}
-    for name, values in maps.items():
+    (folder / "run.toml").write_text(RUN_FILE)
+    for name, values in (maps | {"deep": other.galaxies}).items():
         isw.write_map(folder / f"{name}.fits", 1.0 * values)
     np.savetxt(folder / "nz.txt", [[0, 0], [0.7, 1], [2, 0]])
     np.savetxt(folder / "bias.txt", [[0, 1], [2, 1.2]])
@@ -88,9 +100,18 @@ def test_each_input_is_read_and_prepared_once(name, folder, monkeypatch):
     count(sacc_files, "existing_file", read, lambda path: path)
     # Whatever a map is used for, its preparation starts with this check.
     count(geometry, "_check_ordering", prepared, lambda _, label: label.source)
-    inputs = {word for word in RUNS[name].split() if (folder / word).is_file()}
+    words = RUNS[name].replace("run.toml", RUN_FILE.replace('"', "")).split()
+    inputs = {word for word in words if (folder / word).is_file()}
     run = CliRunner().invoke(commands, RUNS[name], catch_exceptions=False)
     assert run.exit_code == 0, run.output
     assert dict(read) == dict.fromkeys(inputs, 1)
-    assert {file: times for file, times in prepared.items() if times > 1} == SHARED.get(name, {})
+    assert {file: times for file, times in prepared.items() if times > 1} == TWICE.get(name, {})
     assert {file for file in inputs if file.endswith(".fits")} <= set(prepared)
+
+
+def test_a_message_about_a_shared_input_names_its_own_option(folder, data, monkeypatch):
+    monkeypatch.chdir(folder)
+    dust = data / "foregrounds/ebv_64.fits"
+    isw.write_map("nested.fits", healpy.reorder(isw.read_map(dust).values, r2n=True))
+    run = CliRunner().invoke(commands, f"detect {CMB} {GALAXIES} --template nested.fits")
+    assert "--template-ordering nested" in run.output + str(run.exception)

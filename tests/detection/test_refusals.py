@@ -66,6 +66,8 @@ def test_a_spectrum_too_short_for_a_small_footprint_is_refused():
 
     with pytest.raises(isw.InputError, match=r"too short for this mask.*extend it to l=64"):
         scatter(short, cap)
+    with pytest.raises(isw.InputError, match="too short for this mask"):
+        isw.bandpowers(cmb, galaxies, short, cmb_mask=cap, lmax=2)
     assert scatter(short, cap, check=False) > 1.5
     assert scatter(long, cap) == pytest.approx(1, abs=0.12)
     assert scatter(short, cut(16)) == pytest.approx(1, abs=0.12)

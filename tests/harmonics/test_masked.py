@@ -135,8 +135,7 @@ def test_dipole_fit_equals_least_squares_on_pixels(lmax):
     basis = np.c_[np.ones(mask.size), vectors]
     sky = np.random.default_rng(0).standard_normal(mask.size) + basis @ [5, -3, 2, 7]
     offset = basis @ np.linalg.lstsq(basis[mask], sky[mask])[0]
-    data = analyse(sky[None] * mask, lmax)
-    (fitted,), (data,) = Footprint(mask, lmax).remove_fit(data), data
+    (data,), (fitted,) = Footprint(mask, lmax).separate(sky[None] * mask, lmax)
     np.testing.assert_allclose(synthesise(fitted, 8), offset, atol=1e-12)
     np.testing.assert_allclose(data, analyse((sky - offset) * mask, lmax), atol=1e-11)
 

@@ -13,10 +13,10 @@ from isw.anomalies.over_posteriors import multipole_anomalies
 from isw.anomalies.results import Anomalies
 from isw.multipoles.fit import fit_posteriors
 from isw.multipoles.subtraction import SUBTRACTED, subtract_isw
-from isw.sky.inputs import MapLike, read_if_file
+from isw.sky.inputs import MapLike, shared
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb, observe_field
-from isw.sky.templates import TemplatesLike, read_once
+from isw.sky.templates import TemplatesLike, shared_templates
 from isw.theory.cmb import checked_cmb_spectrum
 from isw.theory.spectra import CmbSpectrumLike
 from isw.tracers.isw_field import IswField
@@ -83,7 +83,7 @@ def multipole_analysis(
     for key in wider:
         one_of("large_angles", key, LARGE_ANGLE_KEYWORDS)
     seed, spectrum = root_seed(rng), None if cl is None else checked_cmb_spectrum(cl)
-    noise_rms, templates = read_if_file(noise_rms, "noise_rms"), read_once(templates)
+    noise_rms, templates = shared(noise_rms, "noise_rms"), shared_templates(templates)
     masking: dict[str, Any] = {"mask_threshold": mask_threshold, "check": check, "mask_name": "mask"}
     kinetic: dict[str, Any] = {
         "remove_kinetic_quadrupole": remove_kinetic_quadrupole,
@@ -99,7 +99,7 @@ def multipole_analysis(
         )
         name = full if plain and not mask_title else masked
         if compare and cut is not None:
-            values = read_if_file(values, "cmb")
+            values = shared(values, "cmb")
             if full not in skies:
                 skies[full] = observe_cmb(values, **masking, **kinetic)
         if compare and templates:
@@ -111,17 +111,17 @@ def multipole_analysis(
     if any(sky.values.ndim > 1 for sky in skies.values()):
         raise InputError("cmb is a stack; give one map, or a mapping of names to maps")
 
-    shared: dict[str, Any] = {"cl": spectrum, "noise_rms": noise_rms, "workers": workers}
+    common: dict[str, Any] = {"cl": spectrum, "noise_rms": noise_rms, "workers": workers}
     posteriors = {}
     for name, sky in skies.items():
         # What `compare` adds is there to show the foregrounds, so its misfit is reported and not refused.
         (posteriors[name],) = fit_posteriors(
-            sky if name in asked else replace(sky, check=False), **shared, **fitting
+            sky if name in asked else replace(sky, check=False), **common, **fitting
         )
         if subtract is not None:
             posteriors[name + SUBTRACTED] = subtract_isw(posteriors[name], subtract)
     result = multipole_anomalies(posteriors, samples=samples, pole=pole, rng=seed, workers=workers)
     if not (large_angles or isinstance(large_angles, Mapping)):
         return result
-    found = large_angle_anomalies(skies, subtract=subtract, pole=pole, rng=seed, **shared, **wider)
+    found = large_angle_anomalies(skies, subtract=subtract, pole=pole, rng=seed, **common, **wider)
     return replace(result, large_angles=found)

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.filling.wiener import DenseFilter
+from isw.filling.wiener import WienerSolver
 from isw.harmonics.gaussian import gaussian_skies
 from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import cross_power, lmax_of, mode_count, per_mode, with_lmax
 from isw.harmonics.transforms import analyse, rotate, synthesise
-from isw.sky.noise import mean_variance
+from isw.sky.map_power import mean_variance
 from isw.sky.observed import SkyView
 
 FILLED_LMAX = 32
@@ -26,47 +26,27 @@ SKY_STREAM, NOISE_STREAM = 2, 3
 
 
 @dataclass(frozen=True, eq=False)
-class TemplateFit:
-    """The masked harmonics of `templates`, in rows, and the `weights` that give their amplitudes."""
-
-    templates: Modes
-    weights: Modes
-
-    @classmethod
-    def of(cls, templates: Modes, power: Spectrum) -> "TemplateFit":
-        """Weighted by the map's `power`: a plain fit would take much of the quadrupole for the Galaxy."""
-        whitening = per_mode(np.r_[0, 0, power[2 : lmax_of(templates) + 1] ** -0.5])
-        units = templates / np.linalg.norm(templates * whitening, axis=1, keepdims=True).clip(1e-300)
-        return cls(units, np.linalg.pinv(units * whitening, 1e-6).T * whitening)
-
-    def removed_from(self, masked: Modes) -> Modes:
-        if not len(self.templates):
-            return masked
-        return (masked - masked @ self.weights.T @ self.templates).astype(masked.dtype)
-
-
-@dataclass(frozen=True, eq=False)
 class FilledSkies:
     """Maps whose spectrum is `power`, of which `signal` is the CMB's, up to the footprint's band limit.
 
     The rest is noise, which `noise` makes uneven. `errors` are what a subtraction may have left in a map.
-    `gain` shrinks the filled modes for `errors`.
+    `gain` shrinks the filled modes for `errors`. `cleaned` is the footprint less any templates.
     """
 
     footprint: Footprint
-    fit: TemplateFit
+    cleaned: Footprint
     signal: Spectrum
     power: Spectrum
     noise: MaskedOperator | None
     errors: Modes
-    wiener: DenseFilter
+    wiener: WienerSolver | None
     gain: Modes
 
     @classmethod
     def of(
         cls,
         footprint: Footprint,
-        fit: TemplateFit,
+        cleaned: Footprint,
         signal: Spectrum,
         power: Spectrum,
         noise: MaskedOperator | None,
@@ -75,9 +55,10 @@ class FilledSkies:
     ) -> "FilledSkies":
         """The filled skies end where `errors` do."""
         lmax = lmax_of(errors)
-        wiener = DenseFilter.of(footprint, power, min(lmax, FILLED_LMAX), workers)
+        operator = footprint.operator(min(lmax, FILLED_LMAX))
+        wiener = None if footprint.full else WienerSolver.direct(operator, power, footprint.nside, workers)
         errors, gain = errors.astype(np.float32), np.ones(mode_count(lmax), np.float32)
-        skies = cls(footprint, fit, signal, power, noise, errors, wiener, gain)
+        skies = cls(footprint, cleaned, signal, power, noise, errors, wiener, gain)
         left = cross_power(*2 * [skies.fill(skies.masked(errors))]).mean(axis=0)
         gain[LOW_MODES:] = per_mode(power[: lmax + 1] / (power[: lmax + 1] + left + 1e-300))[LOW_MODES:]
         return skies
@@ -88,11 +69,15 @@ class FilledSkies:
 
     def masked(self, modes: Modes) -> Modes:
         """The harmonics of these skies' observed pixels, less a monopole, a dipole and the templates."""
-        return self.fit.removed_from(self.footprint.apply(modes, lmax_out=self.lmax))
+        return self.cleaned.apply(modes, lmax_out=self.lmax)
 
     def fill(self, masked: Modes) -> Modes:
         """The modes of maps that keep their data, and hold the Wiener filter in their gaps."""
-        filled = self.wiener.fill(masked)
+        filled = masked.astype(np.float32)
+        if self.wiener:
+            field = self.wiener.solve(filled)
+            filled[:, : field.shape[1]] += field
+            filled -= self.footprint.operator(self.lmax).apply(field, lmax_out=self.lmax)
         filled[:, :LOW_MODES] = 0
         return filled * self.gain
 

@@ -25,11 +25,11 @@ from isw.anomalies.statistics import (
     low_multipole_names,
 )
 from isw.multipoles.fit import check_enough_sky
-from isw.sky.inputs import MapLike, MapsLike, each_map, read_if_file
+from isw.sky.inputs import MapLike, MapsLike, each_map, shared
 from isw.sky.map_power import check_length
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
-from isw.sky.templates import TemplatesLike, read_once
+from isw.sky.templates import TemplatesLike, shared_templates
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum
 from isw.theory.spectra import CmbSpectrumLike
 from isw.tracers.isw_field import IswField
@@ -135,8 +135,8 @@ def large_angle_anomalies(  # type: ignore[misc]
     spectrum = cmb_spectrum() if cl is None else checked_cmb_spectrum(cl)
     pairs, templates, noise_rms = (
         named_pairs(cmb, mask),
-        read_once(templates),
-        read_if_file(noise_rms, "noise_rms"),
+        shared_templates(templates),
+        shared(noise_rms, "noise_rms"),
     )
     skies = {
         ", ".join(filter(None, key)) or str(name): observe_cmb(
@@ -190,9 +190,9 @@ def named_pairs(cmb: Any, mask: Any) -> dict[tuple[str, str], tuple[Any, Any]]:
     if maps.keys() == masks.keys():
         return {(str(key), ""): (maps[key], masks[key]) for key in maps}
     if len(masks) > 1:
-        maps = {key: read_if_file(each, "cmb") for key, each in maps.items()}
+        maps = {key: shared(each, "cmb") for key, each in maps.items()}
     if len(maps) > 1:
-        masks = {key: read_if_file(each, "mask") for key, each in masks.items()}
+        masks = {key: shared(each, "mask") for key, each in masks.items()}
     return {(str(a), str(b)): (maps[a], masks[b]) for a, b in itertools.product(maps, masks)}
 
 

@@ -9,29 +9,22 @@ import numpy as np
 from isw._base.types import Array, Modes, Spectrum
 from isw._base.workers import in_threads, serial_blas, slices
 from isw.anomalies.comparison import LEVELS, compare
-from isw.anomalies.filled_skies import FilledSkies, TemplateFit, noise_operator
+from isw.anomalies.filled_skies import FilledSkies, noise_operator
 from isw.anomalies.measurement import CORRELATION_FUNCTION, Measurement
 from isw.anomalies.results import LargeAngleTreatment, RankedCurve
 from isw.anomalies.statistics import LARGE_ANGLES, AnomalyChoices, Statistic, Table, joined, label_and_tail
 from isw.harmonics.gaussian import in_batches
-from isw.harmonics.masked.footprint import LOW_MODES, Footprint
+from isw.harmonics.masked.footprint import LOW_MODES
 from isw.harmonics.modes import mode_count, per_mode
 from isw.multipoles.fit import named_for_chains
 from isw.multipoles.subtraction import SUBTRACTED, galactic_field, reduced_spectrum, subtraction_notes
-from isw.sky.checks.power import (
-    COMPARED_MODES,
-    MOST_COMPARED,
-    check_cmb_power,
-    check_distinct_skies,
-    map_names,
-)
+from isw.sky.checks.power import check_cmb_power, map_names
 from isw.sky.frames import angles_of
 from isw.sky.inputs import MapLike
-from isw.sky.map_power import power_in_maps
-from isw.sky.noise import noise_variance, with_noise
+from isw.sky.map_power import expected_cmb, noise_variance, power_in_maps, with_noise
 from isw.sky.observed import ObservedSky
-from isw.sky.observing import values_like
 from isw.sky.resampling import resample
+from isw.sky.simulations import COMPARED_MODES, MOST_COMPARED, check_distinct_skies, simulated_harmonics
 from isw.stats.pvalues import counted_pvalues, least_pvalues
 from isw.tracers.isw_field import IswField
 
@@ -81,30 +74,28 @@ class LargeAngleTest:
     ) -> Iterator[tuple[list[LargeAngleTreatment], list[str]]]:
         """For skies that are seen alike: their treatments and notes, and then those after the subtraction."""
         sky, lmax, variance = skies[0], self.lmax, noise_variance(self.noise_rms, skies[0])
-        footprint, foregrounds, harmonics = _masked_harmonics(skies, lmax, self.workers)
-        power = with_noise(power_in_maps(self.spectrum, sky, sky, footprint.lmax), variance, sky)
-        fit, window = TemplateFit.of(foregrounds, power), sky.window(lmax)
+        # Power beyond this changes the mean and spread of the null statistics by under 0.5%.
+        reach, window = min(3 * max(lmax, USUAL_LMAX) // 2, 4 * sky.nside), sky.window(lmax)
+        plain = sky.derived("no templates", lambda: replace(sky, templates=())) if sky.templates else sky
+        footprint, power = expected_cmb(
+            plain, self.spectrum, reach, variance=variance, frame="galactic", workers=self.workers
+        )
+        free = np.array([each.map for each in sky.templates if each.variance])
+        cleaned = footprint.fitting_by_power(free, power[: lmax + 1], self.workers)
+        masked, notes = (
+            np.vstack([each.harmonics(cleaned, lmax, self.workers) for each in skies]),
+            self._notes(sky),
+        )
+        for template, values in zip(sky.templates, sky.template_maps, strict=True):
+            if not template.variance:
+                masked -= template.amplitude * cleaned.analyse(values[None], lmax, self.workers)
+        check_cmb_power(masked, power, footprint, sky, lmax, labels)
+        own_skies = partial(simulated_harmonics, self.own_maps, sky, cleaned, power, lmax, lmax)
 
-        def checked(masked: Modes, names: list[str]) -> Modes:
-            masked = fit.removed_from(masked)
-            check_cmb_power(masked, power, footprint, sky, lmax, names)
-            return masked
-
-        def own_skies(rows: slice) -> Modes:
-            names = [f"simulations[{index}]" for index in range(rows.start, rows.stop)]
-            maps = (
-                values_like(each, sky, name) for each, name in zip(self.own_maps[rows], names, strict=True)
-            )
-            return checked(np.vstack([footprint.analyse(each[None], lmax) for each in maps]), names)
-
-        masked, notes = checked(harmonics, labels), self._notes(sky)
         cases = [(masked, self.spectrum, np.zeros((1, mode_count(lmax))), notes)]
         if (field := self.subtract) is not None:
             mean, errors = (each * per_mode(window) for each in galactic_field(field, lmax, "subtract"))
-            left, said = (
-                masked - fit.removed_from(footprint.apply(mean)),
-                subtraction_notes(self.spectrum, field),
-            )
+            left, said = masked - cleaned.apply(mean), subtraction_notes(self.spectrum, field)
             cases.append((left, reduced_spectrum(self.spectrum, field), errors, notes + said))
 
         shown = _coarse_mask(sky, lmax) if any(each.masked_map for each in self.statistics.values()) else None
@@ -112,7 +103,7 @@ class LargeAngleTest:
         for data, true, errors, notes in cases:
             signal, cl = power_in_maps(true, sky, sky, footprint.lmax), np.r_[0, 0, true[2 : lmax + 1]]
             filled = FilledSkies.of(
-                footprint, fit, signal, with_noise(signal, variance, sky), noise, errors, self.workers
+                footprint, cleaned, signal, with_noise(signal, variance, sky), noise, errors, self.workers
             )
             with serial_blas():
                 measurement = Measurement(filled, cl, window, self.choices, self.statistics, self.pole, shown)
@@ -249,23 +240,6 @@ def _alike(skies: Mapping[str, ObservedSky]) -> list[list[str]]:
         )
         groups.setdefault(next(like, name), []).append(name)
     return list(groups.values())
-
-
-def _masked_harmonics(skies: list[ObservedSky], lmax: int, workers: int) -> tuple[Footprint, Modes, Modes]:
-    """The Galactic footprint, and A M̃ y of the templates that are still to be fitted and of each sky."""
-    sky, templates = skies[0], skies[0].templates
-    # Power beyond this changes the mean and spread of the null statistics by under 0.5%.
-    reach = min(3 * max(lmax, USUAL_LMAX) // 2, 4 * sky.nside)
-    plain = sky.derived("no templates", lambda: replace(sky, templates=())) if templates else sky
-    footprint = plain.footprint(reach, frame="galactic", workers=workers)
-    foregrounds = footprint.analyse(np.reshape(sky.template_maps, (-1, sky.observed.size)), lmax, workers)
-    free = np.array([template.variance > 0 for template in templates], bool)
-    known = np.array([template.amplitude for template in templates])[~free] @ foregrounds[~free]
-    return (
-        footprint,
-        foregrounds[free],
-        np.vstack([each.harmonics(footprint, lmax, workers) for each in skies]) - known,
-    )
 
 
 def _coarse_mask(sky: ObservedSky, lmax: int) -> Array:

@@ -21,6 +21,7 @@ from isw.mocks.simulator import MockSky
 from isw.sky.galaxies import overdensity
 from isw.sky.observed import SkyView
 from isw.sky.observing import observe_field
+from isw.tracers.cmb_side import check_overlap
 from isw.tracers.model import TracerSet, fit_tracers
 from isw.tracers.tracer import Theory, Tracer
 
@@ -73,7 +74,7 @@ class Masks:
         self.views = [cmb if np.array_equal(mask, cmb_mask) else SkyView(mask) for mask in kept]
         for view in self.views:
             footprint = view.footprint(workspace.footprint.lmax, name="the galaxy map", workers=workers)
-            workspace.check_overlap(footprint, "the galaxy map")
+            check_overlap(workspace.footprint, footprint, "the galaxy map")
         self.workspace = (
             replace(workspace, workers=1) if workspace.analytic else workspace.keeping_null_skies()
         )

@@ -1,10 +1,17 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from isw.cli.console import say
 from isw.cli.map_options import MapOption, map_option, number_or_file
 from isw.cli.run_file import template_option
+
+if TYPE_CHECKING:
+    from isw._base.types import Array
+    from isw.sky.observed import ObservedSky
+
+    Filled = tuple[ObservedSky, Array, str]
+    """The maps as read and as filled, and words for what was filled."""
 
 OWN_OPTIONS = {
     "sparse": {"iterations", "threshold", "flat_weights"},
@@ -38,11 +45,9 @@ OWN_OPTIONS = {
 @click.option("--workers", type=int, help="Threads.  [default: all cores]")
 def command(map: MapOption, template: MapOption, output: str, mask_threshold: float, **options: Any) -> None:
     """Fill the masked and missing pixels of maps by sparse inpainting, or from a known spectrum."""
-    import dataclasses
-
     from isw._base.files import check_outputs, map_kind
-    from isw.filling.inpaint import grouped_by_gaps, inpaint_groups
     from isw.sky.files.maps import write_map
+    from isw.sky.skymap import SkyMap
 
     check_outputs(
         [(output, map_kind(output))], [*map.paths, *template.paths, options["cl"], options["noise_rms"]]
@@ -53,17 +58,11 @@ def command(map: MapOption, template: MapOption, output: str, mask_threshold: fl
         "mask_threshold": mask_threshold,
         "check": True,
     }
-    if "method" in options:
-        _fill_from_spectrum(map, output, masking, **options)
-        return
-    groups = grouped_by_gaps(map.map, map.mask, **masking)
-    filled = inpaint_groups(groups, **options)
-    write_map(output, dataclasses.replace(groups.like, values=filled, unit=groups.unit))
-    for note in groups.notes:
+    sky, filled, how = (_from_spectrum if "method" in options else _sparse)(map, masking, **options)
+    write_map(output, SkyMap(filled, frame=sky.frame, unit=sky.unit))
+    for note in sky.notes:
         say(note)
-    count = len(groups.maps)
-    maps = "one map" if count == 1 else f"{count} maps"
-    say(f"Filled {groups.missing_fraction:.1%} of the pixels of {maps}, and wrote {output}.")
+    say(f"Filled {how}, and wrote {output}.")
 
 
 def _options_of_method(options: dict[str, Any]) -> dict[str, Any]:
@@ -76,31 +75,37 @@ def _options_of_method(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in foreign}
 
 
-def _fill_from_spectrum(
+def _sparse(maps: MapOption, masking: dict[str, Any], **options: Any) -> "Filled":
+    from isw.filling.inpaint import inpaint_sky
+    from isw.sky.observing import observe_apart
+
+    sky, groups = observe_apart(maps.map, maps.mask, options["dtype"], **masking)
+    filled, count = inpaint_sky(sky, groups, sky.disposable, **options), sky.values.size // sky.observed.size
+    kept = (
+        sum(observed.mean() * len(rows) for observed, rows in groups) / count if groups else sky.sky_fraction
+    )
+    return sky, filled, f"{1 - kept:.1%} of the pixels of {'one map' if count == 1 else f'{count} maps'}"
+
+
+def _from_spectrum(
     maps: MapOption,
-    output: str,
     masking: dict[str, Any],
     *,
     method: str,
     cl: str | None,
-    count: int = 1,
+    count: int | None = None,
     seed: int | None = None,
     **options: Any,
-) -> None:
+) -> "Filled":
     from isw._base.streams import root_seed
     from isw.filling.constrained import fill_gaps, prepare_gaps
-    from isw.sky.files.maps import write_map
-    from isw.sky.skymap import SkyMap
 
-    sky, spectrum = prepare_gaps(maps.map, maps.mask, cl, **masking)
-    random, seed = method == "constrained", root_seed(seed)
+    (sky, spectrum), seed = prepare_gaps(maps.map, maps.mask, cl, **masking), root_seed(seed)
     options["noise_rms"] = number_or_file(options["noise_rms"])
-    filled = fill_gaps(sky, spectrum, count=count if random else None, rng=seed, **options)
-    rows = filled.reshape(-1, filled.shape[-1])
-    write_map(output, SkyMap(rows if len(rows) > 1 else rows[0], frame=sky.frame, unit=sky.unit))
-    for note in sky.notes:
-        say(note)
-    filling = (
-        f"constrained realisations ({count} of each map, seed {seed})" if random else "the Wiener filter"
+    rows = fill_gaps(sky, spectrum, count=count, rng=seed, **options).reshape(-1, sky.observed.size)
+    how = (
+        "the Wiener filter"
+        if method == "wiener"
+        else f"constrained realisations ({count} of each map, seed {seed})"
     )
-    say(f"Filled {1 - sky.sky_fraction:.1%} of the pixels with {filling}, and wrote {output}.")
+    return sky, rows if len(rows) > 1 else rows[0], f"{1 - sky.sky_fraction:.1%} of the pixels with {how}"

@@ -43,11 +43,11 @@ class SkyOptions:
 
     @functools.cached_property
     def skies(self) -> list["ObservedSky"]:
-        from isw.sky.inputs import read_if_file
+        from isw.sky.inputs import shared
         from isw.sky.observing import observe_unjudged
 
         names: dict[str, Any] = {"name": "cmb", "mask_name": "cmb_mask"}
-        mask = read_if_file(self.cmb.mask, "cmb_mask")
+        mask = shared(self.cmb.mask, "cmb_mask")
         return [observe_unjudged(each, mask, **names, **self._masking) for each in self.cmb.maps]
 
     @functools.cached_property
@@ -67,9 +67,9 @@ class SkyOptions:
 
     @functools.cached_property
     def _masking(self) -> dict[str, Any]:
-        from isw.sky.templates import read_once
+        from isw.sky.templates import shared_templates
 
-        templates = read_once(list(self.template.maps))
+        templates = shared_templates(list(self.template.maps))
         return {
             "mask_threshold": self.mask_threshold,
             "check": self.analysis["check"],

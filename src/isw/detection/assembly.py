@@ -10,7 +10,6 @@ import numpy as np
 
 from isw._base.types import Modes, Spectrum
 from isw.detection.assumptions import (
-    doubts_of,
     relative_shifts,
     signal_to_noise_lost,
     stated_assumptions,
@@ -18,18 +17,19 @@ from isw.detection.assumptions import (
 )
 from isw.detection.classical import ClassicalTests
 from isw.detection.methods import Methods
-from isw.detection.own_skies import with_own_skies
 from isw.detection.results import Detection, Outcome, TracerSummary, previews_of
 from isw.detection.robustness import Checks
 from isw.detection.three_step import Probes, Tests, probes_of, run_tests
-from isw.detection.workspace import Workspace, check_leakage
+from isw.detection.workspace import Workspace
 from isw.harmonics.bands import Band, selections, sky_lmax
 from isw.harmonics.modes import per_mode
 from isw.harmonics.windows import pixel_window
-from isw.sky.checks.power import check_cmb_power, own_power
+from isw.sky.checks.power import own_power
 from isw.sky.inputs import MapLike
+from isw.sky.map_power import checked_harmonics
 from isw.sky.observed import ObservedSky
 from isw.tracers.bias_and_noise import TracerFit
+from isw.tracers.cmb_side import check_leakage, check_overlap
 from isw.tracers.model import TracerSet
 from isw.tracers.tracer import Theory
 
@@ -77,10 +77,10 @@ class Assembly:
         lmax, workers = self.seen.lmax, self.seen.workers
         workspace = Workspace.of(cmb, self.theory.tt, lmax, self.methods, self.frame, workers)
         self._check_overlap(workspace)
-        data = cmb.harmonics(workspace.footprint, workspace.data_lmax, workers)
         check_leakage(self.theory.tt, cmb, self.bands, workers)
-        names = ["the CMB map"] if len(data) == 1 else [f"CMB map {index + 1}" for index in range(len(data))]
-        check_cmb_power(data, workspace.power, workspace.footprint, cmb, lmax, names)
+        data = checked_harmonics(
+            cmb, workspace.footprint, workspace.power, lmax, workers, reach=workspace.data_lmax
+        )
         return self._detections(workspace, cmb, data, owners)
 
     def _without_theory(self, cmb: ObservedSky, owners: list[ObservedSky]) -> Iterator[Column]:
@@ -96,14 +96,14 @@ class Assembly:
 
     def _check_overlap(self, workspace: Workspace) -> None:
         for tracer, footprint in zip(self.seen.tracers, self.seen.footprints, strict=True):
-            workspace.check_overlap(footprint, str(tracer.name))
+            check_overlap(workspace.footprint, footprint, tracer.name)
 
     def _detections(
         self, workspace: Workspace, cmb: ObservedSky, data: Modes, owners: list[ObservedSky]
     ) -> Iterator[Column]:
         seen = self.seen
         if self.own_maps is not None:
-            workspace = with_own_skies(workspace, self.own_maps, cmb, check_power=self.theory is not None)
+            workspace = workspace.with_own_skies(self.own_maps, cmb, check_power=self.theory is not None)
         selected, skies = selections(self.bands, seen.lmax), workspace.skies(data)
         probes = probes_of(workspace, [seen], selected)
         tests = run_tests(workspace, probes, [skies] * len(selected))
@@ -122,7 +122,7 @@ class Assembly:
                     Detection(
                         *tests[index][sky],
                         assumptions=stated_assumptions(workspace, owner, seen, band, self.frame),
-                        doubts=doubts_of(owner, seen),
+                        doubts=tuple(dict.fromkeys([*owner.doubts, *seen.doubts])),
                         previews=previews[sky],
                         **shared | {name: column[sky] for name, column in columns.items()},
                     )

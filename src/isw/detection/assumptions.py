@@ -24,8 +24,7 @@ def stated_assumptions(
 ) -> tuple[str, ...]:
     said = [_geometry("the CMB map", cmb), *cmb.notes]
     for tracer in seen.tracers:
-        prefix = f"{tracer.name}: " if len(seen.tracers) > 1 else ""
-        said += [_geometry(str(tracer.name), tracer.sky), *(prefix + note for note in tracer.sky.notes)]
+        said += [_geometry(str(tracer.name), tracer.sky), *seen.named(tracer, tracer.sky.notes)]
     for name, sky in [("the CMB map", cmb), *((tracer.name, tracer.sky) for tracer in seen.tracers)]:
         if sky.frame != frame:
             said.append(f"The harmonics of {name} were rotated to the {frame} frame.")
@@ -48,13 +47,6 @@ def stated_assumptions(
     return tuple(dict.fromkeys(said))
 
 
-def doubts_of(cmb: ObservedSky, seen: TracerSet) -> tuple[str, ...]:
-    said = list(cmb.doubts)
-    for tracer in seen.tracers:
-        said += [f"{tracer.name}: {doubt}" if len(seen.tracers) > 1 else doubt for doubt in tracer.sky.doubts]
-    return tuple(dict.fromkeys([*said, *(seen.model.doubts if seen.model else ())]))
-
-
 def signal_to_noise_lost(workspace: Workspace, seen: TracerSet, band: Band) -> float:
     if seen.model is None or not seen.model.excess.any():
         return 0.0
@@ -72,14 +64,12 @@ def unstated_effects(seen: TracerSet) -> dict[tuple[int, str], Spectrum]:
     A bias may rise as 1 / D(z), and number counts may have a slope s of 0.2 where 0.4 would cancel
     magnification. The clustering that the map shows is held fixed.
     """
-    if seen.model is None or seen.theory is None or not seen.model.sources:
+    if seen.model is None or seen.theory is None or seen.by_bias is None:
         return {}
     cosmology, effects = seen.theory.options["cosmology"], {}
     early = cosmology.z < HIGHEST_REDSHIFT + 1
-    for index, (tracer, source, fit) in enumerate(
-        zip(seen.tracers, seen.model.sources, seen.model.fits, strict=True)
-    ):
-        if not isinstance(source, Galaxies) or not isinstance(source.bias, Curve):
+    for index, (tracer, fit) in enumerate(zip(seen.tracers, seen.model.fits, strict=True)):
+        if not isinstance(source := tracer.source, Galaxies) or not isinstance(source.bias, Curve):
             continue
         values = (
             np.full_like(source.bias.values, fit.bias)

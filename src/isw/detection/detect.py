@@ -13,9 +13,9 @@ from isw.detection.assembly import Assembly
 from isw.detection.methods import Methods
 from isw.detection.results import Detection, DetectionGrid
 from isw.harmonics.bands import bands_of, spanning
-from isw.sky.inputs import MapLike, MapsLike, each_map, file_name, is_list_of_maps, read_if_file
+from isw.sky.inputs import MapLike, MapsLike, each_map, file_name, is_list_of_maps, shared
 from isw.sky.observing import observe_cmb
-from isw.sky.templates import TemplatesLike, read_once
+from isw.sky.templates import TemplatesLike, shared_templates
 from isw.theory.cosmology import CosmologyLike
 from isw.theory.curves import CurveLike
 from isw.theory.spectra import Spectra
@@ -185,7 +185,7 @@ def detect(
         raise InputError(f"{asked} the exact amplitude, which needs a theory; give nz= (--nz)")
 
     masking: dict[str, Any] = {
-        "templates": read_once(templates),
+        "templates": shared_templates(templates),
         "mask_threshold": mask_threshold,
         "check": check,
     }
@@ -195,7 +195,7 @@ def detect(
     }
     # A grid's maps may differ in nside, frame and beam, so each is observed alone.
     given: Any = cmb if ranges is not None and is_list_of_maps(cmb) else [cmb]
-    cmb_mask = read_if_file(cmb_mask, "cmb_mask")
+    cmb_mask = shared(cmb_mask, "cmb_mask")
     stacks = [observe_cmb(each, cmb_mask, **kinetic, **masking) for each in given]
     tracers = observe_tracers(tracers, **masking)
     coarsest = min(sky.nside for sky in [*stacks, *(tracer.sky for tracer in tracers)])

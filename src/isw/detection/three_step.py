@@ -10,11 +10,10 @@ from isw._base.errors import InputError
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
 from isw.detection.exact import Expectation, exact_filters, expectation, with_total_errors
-from isw.detection.own_skies import check_own_skies
 from isw.detection.results import GoodnessOfFit, Outcome
 from isw.detection.workspace import Skies, Workspace
 from isw.harmonics.modes import per_mode, with_length
-from isw.sky.checks.power import COMPARED_MODES, MOST_COMPARED
+from isw.sky.simulations import COMPARED_MODES, MOST_COMPARED
 from isw.stats.bootstrap import wild_bootstrap
 from isw.stats.pvalues import (
     Significance,
@@ -284,7 +283,7 @@ def _null_scales(workspace: Workspace, on_filled: list[Modes], on_data: Modes) -
             largest.append(data[:, 4:COMPARED_MODES])
     errors = [np.sqrt(workspace.covariance(*2 * [workspace.on_full_sky(weights)])) for weights in linear]
     if workspace.own_skies:
-        check_own_skies(values[-1] / errors[0][:, None], np.vstack(largest), workspace)
+        workspace.check_own_skies(values[-1] / errors[0][:, None], np.vstack(largest))
     if not workspace.methods.controlled:
         return [list(map(Scale.of, statistic)) for statistic in values]
     nulls, controls = np.split(values, 2)

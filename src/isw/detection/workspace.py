@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,19 +12,20 @@ from isw._base.errors import InputError
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
 from isw.detection.methods import Methods
-from isw.harmonics.bands import Band, sky_lmax, weighting_lmax
+from isw.harmonics.bands import weighting_lmax
 from isw.harmonics.gaussian import BATCH, gaussian_skies, in_batches
 from isw.harmonics.masked.coupling import Coupling
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.masked.weighting import Weighting
-from isw.harmonics.modes import multiplicity, per_mode, sum_per_multipole, with_lmax
-from isw.sky.map_power import check_length, power_in_maps
+from isw.harmonics.modes import per_mode, sum_per_multipole, with_lmax
+from isw.sky.checks.power import is_off
+from isw.sky.inputs import MapLike
 from isw.sky.observed import ObservedSky, SkyView
-from isw.theory.cmb import continued
+from isw.sky.simulations import check_distinct_skies, simulated_harmonics
+from isw.tracers.cmb_side import cmb_side
 from isw.tracers.reconstruction import Reconstruction
 
-MOST_LEAKED = 0.1
-"""Null skies that lack this share of the variance make z about 5% too large."""
+MOST_KEPT_MODES = 2**25
 NULL_STREAM, PROBE_STREAM = 0, 2
 PROBES = 8
 SIGNAL_SKIES = 128
@@ -75,17 +76,36 @@ class Workspace:
         workers: int = 1,
     ) -> "Workspace":
         """For CMB maps that see a sky of spectrum `tt` as `view` does."""
-        check_length("tt", tt, lmax, view.nside)
-        limit = sky_lmax(lmax, view.nside, len(tt) - 1)
-        footprint = view.footprint(limit, frame=frame, name="the CMB map", workers=workers)
-        power = power_in_maps(tt, view, view, limit)
-        empty = np.flatnonzero(power[2 : lmax + 1] < 1e-12 * power.max()) + 2
-        if empty.size or not power.any():
+        footprint, power = cmb_side(view, tt, lmax, frame, workers)
+        return cls(footprint, power, view.window(footprint.lmax), lmax, methods, workers)
+
+    def with_own_skies(self, maps: Sequence[MapLike], cmb: ObservedSky, check_power: bool) -> "Workspace":
+        """With a user's simulations of `cmb` as the null skies."""
+        power = self.power if check_power else None
+        read = partial(simulated_harmonics, maps, cmb, self.footprint, power, self.lmax, self.data_lmax)
+        # The estimators pass over the skies again, and reading them is the slow part.
+        if not self.methods.estimators or len(maps) * self.data_lmax**2 > MOST_KEPT_MODES:
+            return replace(self, own_skies=read, checks_scatter=cmb.check)
+        kept = cache(lambda start, stop: read(slice(start, stop)))
+        return replace(self, own_skies=lambda rows: kept(rows.start, rows.stop), checks_scatter=cmb.check)
+
+    def check_own_skies(self, scores: Array, largest: Modes) -> None:
+        """Refuse null skies that repeat one CMB, or scatter unlike the theory's: z would be false.
+
+        `scores` are linear statistics over their expected errors, and `largest` each sky's modes from l = 2.
+        """
+        check_distinct_skies(largest, self.power, self.footprint.sky_fraction)
+        count = scores.shape[1]
+        variance = scores.var(axis=1, ddof=1)
+        if (
+            self.checks_scatter
+            and (off := is_off(variance, count - 1) & (abs(np.log(variance)) > np.log(2))).any()
+        ):
             raise InputError(
-                f"the CMB map has no power left at l={empty[0] if empty.size else 2}, given its beam and tt; "
-                "lower lmax, or check fwhm_arcmin (--cmb-fwhm)"
+                f"the {count} null maps scatter {variance[off.argmax()] ** 0.5:.2g} times as much as the "
+                "CMB's spectrum implies, so z would be wrong; give independent skies with the data's beam "
+                "and unit"
             )
-        return cls(footprint, power, view.window(limit), lmax, methods, workers)
 
     @property
     def analytic(self) -> bool:
@@ -144,10 +164,6 @@ class Workspace:
         """On masked harmonics, the best linear guess at statistics with these weights on the full sky."""
         return self.weighting.solve((weights * per_mode(self.power[: self.lmax + 1]))[:, None])[:, 0]
 
-    def check_overlap(self, tracer: Footprint, name: str) -> None:
-        if not self.footprint.meets(tracer):
-            raise InputError(f"the CMB map and {name} have almost no sky in common; check masks and frames")
-
     def smoothed(self, modes: Modes) -> Modes:
         """A field up to `lmax` as the CMB map would show it."""
         return modes * per_mode(self.window[: self.lmax + 1])
@@ -199,22 +215,3 @@ class Workspace:
 
     def _masked(self, skies: Modes) -> Modes:
         return self.footprint.apply(skies, lmax_out=self.data_lmax)
-
-
-def check_leakage(tt: Spectrum, cmb: ObservedSky, bands: Sequence[Band], workers: int) -> None:
-    end, lmax = len(tt) - 1, max(band.lmax for band in bands)
-    limit = sky_lmax(lmax, cmb.nside)
-    if not cmb.check or end >= min(limit, 3 * cmb.nside) or cmb.observed.all():
-        return
-    power = power_in_maps(continued(tt, limit), cmb, cmb, limit)
-    mask = Footprint(cmb.observed, limit, workers=workers).projected_mask
-    parts = Coupling.of(mask, mask, limit, workers).response(np.eye(lmax + 1)) * power
-    for band in bands:
-        ell = slice(band.lmin, band.lmax + 1)
-        shares = parts[ell, end + 1 :].sum(1) / parts[ell, : end + 1].sum(1)
-        leaked = np.average(shares, weights=multiplicity(lmax)[ell])
-        if leaked > MOST_LEAKED:
-            raise InputError(
-                f"the spectrum tt is too short for this mask: it ends at l={end}, and smaller scales would "
-                f"add about {leaked:.0%} to the power at l={band.lmin}…{band.lmax}; extend it to l={limit}"
-            )

@@ -7,24 +7,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from isw._base.arguments import real_number, resolved_lmax, whole_number
+from isw._base.arguments import real_number, whole_number
 from isw._base.errors import ConvergenceError, InputError
-from isw._base.limits import MAX_FILLED_PIXELS, MAX_LMAX, check_memory
+from isw._base.limits import MAX_FILLED_PIXELS, check_memory
 from isw._base.progress import task
-from isw._base.streams import root_seed, stream
+from isw._base.streams import root_seed
 from isw._base.types import Array, Modes, Seed, Spectrum
 from isw._base.workers import share_skies, worker_count
-from isw.filling.inpaint import SECONDS_PER_PIXEL, checked_dtype
-from isw.filling.templates import MarginalisedTemplates, least_squares, subtract_templates
+from isw.filling.inpaint import SECONDS_PER_PIXEL, checked_dtype, filling_lmax
+from isw.filling.templates import MarginalisedTemplates, subtract_templates
 from isw.filling.wiener import WienerSolver, white_level
+from isw.harmonics.gaussian import unit_normals
 from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.modes import mode_count, multiplicity, per_mode
 from isw.harmonics.transforms import pixel_area, synthesise
-from isw.sky.checks.power import check_cmb_power, map_names
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.labels import warn_of
-from isw.sky.map_power import check_length, power_in_maps
-from isw.sky.noise import mean_variance, noise_variance
+from isw.sky.map_power import (
+    check_length,
+    checked_harmonics,
+    expected_cmb,
+    mean_variance,
+    noise_variance,
+    power_in_maps,
+)
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb, observe_field
 from isw.sky.templates import TemplatesLike
@@ -186,7 +192,7 @@ def fill_gaps(
 ) -> Array:
     """`count` realisations of maps that are already read, or with no count their Wiener filter."""
     nside, threads, seed, dtype = sky.nside, worker_count(workers), root_seed(rng), checked_dtype(dtype)
-    lmax = resolved_lmax(min(2 * nside, MAX_LMAX) if lmax is None else lmax, nside, most=3 * nside - 1)
+    lmax = filling_lmax(lmax, nside)
     variance = noise_variance(noise_rms, sky)
     tolerance = real_number("tolerance", tolerance, least=1e-8, most=1)
     check_length("cl", cl, lmax, nside)
@@ -206,7 +212,7 @@ def fill_gaps(
 
     def fill(rows: slice, team: int) -> None:
         keys = [divmod(row, each) for row in range(rows.start, rows.stop)]
-        simulated = gaps.simulate([stream(seed, *key) for key in keys], team) if count else None
+        simulated = gaps.simulate(keys, seed, team) if count else None
         models, amplitudes = gaps.conditioned([index for index, _ in keys], simulated, team)
         subtract_templates(sky, amplitudes, filled[rows])
         np.copyto(filled[rows], models, where=~sky.observed)
@@ -223,7 +229,7 @@ def fill_gaps(
 
 @dataclass(frozen=True, eq=False)
 class Gaps:
-    """`data` is A M y without its least-squares fit: the `low` modes, and the templates' `amplitudes`.
+    """`data` is A M y without its least-squares `fit`, as `Footprint.separate` gives them.
 
     `deviation` is √C_l by mode, and `noise` the rms of every pixel or of each.
     """
@@ -232,8 +238,7 @@ class Gaps:
     solver: WienerSolver
     templates: MarginalisedTemplates | None
     data: Modes
-    low: Modes
-    amplitudes: Array
+    fit: Array
     deviation: Modes
     noise: Array
 
@@ -245,13 +250,18 @@ class Gaps:
         power = power_in_maps(cl, sky, sky, 4 * sky.nside)
         if not power[: lmax + 1].any():
             raise InputError(f"cl is zero up to lmax={lmax}; give the spectrum of this map")
-        maps, area = np.atleast_2d(sky.values), pixel_area(sky.nside)
-        usual = mean_variance(variance, sky)
-        footprint = sky.footprint(lmax, workers=workers)
-        data = sky.harmonics(footprint, lmax, workers)
-        names = map_names(len(data), "map")
-        expected = power[: lmax + 1] + usual * area
-        check_cmb_power(data, expected, footprint, sky, min(lmax, MOST_CHECKED_LMAX), names, "--map")
+        area, usual = pixel_area(sky.nside), mean_variance(variance, sky)
+        footprint, expected = expected_cmb(sky, cl, lmax, variance=variance, workers=workers)
+        checked_harmonics(
+            sky,
+            footprint,
+            expected,
+            min(lmax, MOST_CHECKED_LMAX),
+            workers,
+            reach=lmax,
+            noun="map",
+            option="--map",
+        )
 
         floor = NOISE_FLOOR**2 * area * (multiplicity(len(power) - 1) @ power) / (4 * math.pi)
         unresolved = white_level(power, lmax, sky.nside)
@@ -260,33 +270,27 @@ class Gaps:
             weights = np.where(sky.observed, 1 / (unresolved + np.maximum(variance * area, floor)), 0)
             white = 1 / float(weights.mean(where=sky.observed))
             footprint = sky.footprint(lmax, weights=weights * white, workers=workers)
-            data = footprint.analyse(maps, lmax, workers)
+        data, fit = sky.separated(footprint, lmax, workers)
         solver = WienerSolver.of(footprint.operator(lmax), power - unresolved + white, white, error, workers)
         templates = MarginalisedTemplates.of(sky, footprint, solver, workers) if sky.templates else None
         # Multipoles that the beam has erased need not be drawn.
         drawn = np.flatnonzero(power > 1e-8 * floor).max(initial=2)
         deviation = per_mode(np.sqrt(power[: drawn + 1]).astype(solver.prior.dtype))
         noise = np.sqrt(np.where(np.isfinite(variance), variance, usual))
-        return cls(
-            footprint,
-            solver,
-            templates,
-            data,
-            *least_squares(sky, footprint, maps, workers),
-            deviation,
-            noise,
-        )
+        return cls(footprint, solver, templates, data, fit, deviation, noise)
 
-    def simulate(self, generators: list[np.random.Generator], workers: int) -> Array:
-        modes = np.array([rng.standard_normal(self.deviation.size, np.float32) for rng in generators])
-        skies = synthesise(modes * self.deviation, self.footprint.nside, workers)
-        if self.noise.any():
-            skies += [self.noise * rng.standard_normal(skies.shape[1], np.float32) for rng in generators]
+    def simulate(self, keys: list[tuple[int, int]], seed: int, workers: int) -> Array:
+        """For each map and number of a realisation, a sky with its noise."""
+        modes, pixels = self.deviation.size, self.footprint.observed.size * bool(self.noise.any())
+        normals = unit_normals((modes + pixels,), keys, seed)
+        skies = synthesise(normals[:, :modes] * self.deviation, self.footprint.nside, workers)
+        if pixels:
+            skies += self.noise * normals[:, modes:]
         return skies
 
     def conditioned(self, maps: list[int], simulated: Array | None, workers: int) -> tuple[Array, Array]:
         """The `simulated` skies, or else zero, corrected towards these maps, with template amplitudes."""
-        data, amplitudes, footprint = self.data[maps], self.amplitudes[maps], self.footprint
+        data, amplitudes, footprint = self.data[maps], self.fit[maps, LOW_MODES:], self.footprint
         if simulated is not None:
             data -= footprint.harmonics(simulated * footprint.observed, footprint.lmax, workers)
         modes = self.solver.solve(data, workers)
@@ -294,7 +298,7 @@ class Gaps:
             # Least squares has left the data no overlap with the templates.
             overlaps = 0 * amplitudes if simulated is None else -self.templates.overlaps(simulated)
             amplitudes += self.templates.fit(overlaps, data, modes)
-        modes[:, :LOW_MODES] += self.low[maps]
+        modes[:, :LOW_MODES] += self.fit[maps, :LOW_MODES]
         models = synthesise(modes, footprint.nside, workers)
         if simulated is not None:
             models += simulated

@@ -1,9 +1,8 @@
 """Sparse inpainting of HEALPix maps."""
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,58 +10,26 @@ from numpy.typing import DTypeLike
 from isw._base.arguments import one_of, resolved_lmax, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_ITERATIONS, MAX_LMAX, check_memory
-from isw._base.progress import Advance, task
-from isw._base.types import Array, Mask, Modes, Spectrum
+from isw._base.progress import task
+from isw._base.types import Array, Spectrum
 from isw._base.workers import share_skies, worker_count
 from isw.filling.sparse import inpaint_modes, sparsity_weights
-from isw.filling.templates import least_squares, subtract_templates
+from isw.filling.templates import subtract_templates
 from isw.filling.threshold import RULES
-from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.masked.footprint import LOW_MODES
 from isw.harmonics.masked.operator import product_seconds
-from isw.harmonics.modes import alm_from_modes, modes_from_alm
-from isw.harmonics.transforms.rings import Layout, add_maps_to_alm, alm_to_maps
-from isw.sky.checks.geometry import check_filled, check_map
-from isw.sky.inputs import MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all
+from isw.harmonics.transforms import synthesise
+from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.labels import warn_of
-from isw.sky.masks import kept_pixels
-from isw.sky.observed import ObservedSky
-from isw.sky.observing import observe_field
-from isw.sky.skymap import SkyMap
-from isw.sky.templates import TemplatesLike, named_templates
+from isw.sky.observed import FEWEST_PIXELS, ObservedSky
+from isw.sky.observing import Group, is_private, observe_apart
+from isw.sky.templates import TemplatesLike
 from isw.theory.cmb import checked_cmb_spectrum, spectrum_array
 from isw.theory.spectra import CmbSpectrumLike
 
 SECONDS_PER_PIXEL = 2e-8
 WIDEST_SPECTRUM = 1e100
 """The largest ratio of two C_l for which the weights and levels fit in float32."""
-
-
-@dataclass(frozen=True, eq=False)
-class MapGroups:
-    """A stack, grouped by which pixels its maps lack, so that no map loses another's pixels.
-
-    Iterating gives each group's observed pixels, with the indices of the `maps` that have them.
-    """
-
-    maps: list[Array]
-    kept: Mask
-    groups: list[list[int]]
-    like: SkyMap
-    """The first map, for its nside and frame."""
-    unit: str | None
-    """None unless all the maps state the same."""
-    stack: bool
-    notes: list[str]
-    sky: ObservedSky | None = None
-    """Where all the maps are one observed sky, whose templates, footprint and harmonics then serve."""
-
-    def __iter__(self) -> Iterator[tuple[Mask, list[int]]]:
-        for members in self.groups:
-            yield self.kept & ~np.isnan(self.maps[members[0]]), members
-
-    @property
-    def missing_fraction(self) -> float:
-        return 1 - float(sum(observed.mean() * len(members) for observed, members in self)) / len(self.maps)
 
 
 def inpaint(
@@ -128,14 +95,20 @@ def inpaint(
     >>> bool((filled == mock.cmb)[mock.cmb_mask].all())
     True
     """
-    groups = grouped_by_gaps(maps, mask, templates=templates, mask_threshold=mask_threshold, check=check)
-    warn_of(groups.notes)
+    sky, groups = observe_apart(
+        maps, mask, checked_dtype(dtype), templates=templates, mask_threshold=mask_threshold, check=check
+    )
+    warn_of(sky.notes)
     options: dict[str, Any] = {"iterations": iterations, "threshold": threshold, "flat_weights": flat_weights}
-    return inpaint_groups(groups, lmax=lmax, cl=cl, dtype=dtype, workers=workers, **options)
+    return inpaint_sky(
+        sky, groups, is_private(sky, maps), lmax=lmax, cl=cl, dtype=dtype, workers=workers, **options
+    )
 
 
-def inpaint_groups(
-    groups: MapGroups,
+def inpaint_sky(
+    sky: ObservedSky,
+    groups: list[Group],
+    owned: bool,
     *,
     lmax: int | None,
     cl: Any,
@@ -145,79 +118,54 @@ def inpaint_groups(
     dtype: DTypeLike,
     workers: int | None,
 ) -> Array:
-    """`inpaint` on maps that are already read."""
-    nside = groups.like.nside
-    lmax = resolved_lmax(min(2 * nside, MAX_LMAX) if lmax is None else lmax, nside, most=3 * nside - 1)
-    recipe = {
+    """`inpaint` on what `observe_apart` gives. Values that are `owned` are filled in place."""
+    lmax, dtype, threads = filling_lmax(lmax, sky.nside), checked_dtype(dtype), worker_count(workers)
+    recipe: dict[str, Any] = {
         "weights": sparsity_weights(lmax, _checked_spectrum(cl, lmax, flat_weights), flat_weights),
         "iterations": whole_number("iterations", iterations, least=1, most=MAX_ITERATIONS),
         "threshold": one_of("threshold", threshold, RULES),
     }
-    threads = worker_count(workers)
-    needed = checked_dtype(dtype).itemsize * len(groups.maps) * 12 * nside**2 + 180 * (lmax + 1) ** 2
+    in_place = owned and sky.values.dtype == dtype
+    needed = dtype.itemsize * (sky.observed if in_place else sky.values).size + 180 * (lmax + 1) ** 2
     check_memory(needed, f"inpainting up to lmax={lmax}", "lower lmax, or give fewer maps at a time")
-    filled = np.zeros((len(groups.maps), 12 * nside**2), checked_dtype(dtype))
+    filled = np.atleast_2d(sky.values).astype(dtype, copy=not in_place)
+
+    def fill(part: ObservedSky, maps: Array) -> None:
+        if part.observed.all() and not part.templates:
+            advance(len(maps))
+            return
+        footprint = part.footprint(lmax, fewest=FEWEST_PIXELS if part.templates else 1, workers=threads)
+        operator, gaps = footprint.operator(lmax), ~part.observed
+        # A user's sky keeps its harmonics. Ours are made a few at a time, and dropped.
+        kept = None if owned else part.separated(footprint, lmax, threads)
+
+        def some(rows: slice, team: int) -> None:
+            values = np.atleast_2d(part.values)[rows]
+            data, fit = (each[rows] for each in kept) if kept else footprint.separate(values, lmax, team)
+            # A power of two changes no digit, and brings any unit within the range of float32's squares.
+            unit = np.ldexp(1.0, np.frexp(np.abs(data).max(-1, keepdims=True))[1])
+            sparse = (
+                inpaint_modes(operator, (data / unit).astype(dtype, copy=False), workers=team, **recipe)
+                * unit
+            )
+            sparse[:, :LOW_MODES] += fit[:, :LOW_MODES]
+            subtract_templates(part, fit[:, LOW_MODES:], maps[rows])
+            np.copyto(maps[rows], synthesise(sparse, part.nside, team, dtype=dtype), where=gaps)
+
+        seconds = iterations * product_seconds(operator.plan(dtype, threads)) + SECONDS_PER_PIXEL * gaps.size
+        share_skies(some, len(maps), seconds, lmax, threads, advance)
+
     with task("Inpainting", len(filled)) as advance:
-        for observed, members in groups:
-            maps, outputs = ([stack[index] for index in members] for stack in (groups.maps, filled))
-            _fill(maps, observed, groups.sky, outputs, lmax, recipe, threads, advance)
-    return filled if groups.stack else filled[0]
+        for observed, rows in groups:
+            fill(replace(sky, observed=observed, values=(own := filled[rows])), own)
+            filled[rows] = own
+        if not groups:
+            fill(sky, filled)
+    return filled.reshape(sky.values.shape)
 
 
-def _fill(
-    maps: Sequence[Array],
-    observed: Mask,
-    whole: ObservedSky | None,
-    outputs: Sequence[Array],
-    lmax: int,
-    recipe: dict[str, Any],
-    workers: int,
-    advance: Advance,
-) -> None:
-    """Fill `outputs`, which start as zeros and are the only memory of the size of a map."""
-    if observed.all() and not (whole and whole.templates):
-        for sky, output in zip(maps, outputs, strict=True):
-            output[:] = sky
-        advance(len(maps))
-        return
-    dtype, layout = outputs[0].dtype, Layout(lmax, lmax)
-    if whole:
-        footprint = whole.footprint(lmax, workers=workers)
-        harmonics = whole.harmonics(footprint, lmax, workers)
-        low, amplitudes = least_squares(whole, footprint, np.atleast_2d(whole.values), workers)
-    else:
-        footprint = Footprint(observed, lmax, workers=workers)
-    operator = footprint.operator(lmax)
-    product = product_seconds(operator.plan(dtype, workers))
-
-    def keep_observed(skies: slice) -> None:
-        for sky, output in zip(maps[skies], outputs[skies], strict=True):
-            np.copyto(output, sky, where=observed)
-
-    def masked_modes(skies: slice, threads: int) -> tuple[Modes, Modes]:
-        """Less their monopole and dipole, and those. Double precision lets large ones leave no trace."""
-        if whole:
-            return harmonics[skies], low[skies]
-        keep_observed(skies)
-        alm = np.zeros((skies.stop - skies.start, layout.size), complex)
-        add_maps_to_alm(outputs[skies], alm, layout, threads)
-        data = modes_from_alm(alm, lmax)
-        return data, footprint.remove_fit(data)
-
-    def fill(skies: slice, threads: int) -> None:
-        data, fitted = masked_modes(skies, threads)
-        # A power of two changes no digit, and brings any unit within the range of float32's squares.
-        unit = np.ldexp(1.0, np.frexp(np.abs(data).max(-1, keepdims=True))[1])
-        data = (data / unit).astype(dtype, copy=False)
-        sparse = inpaint_modes(operator, data, workers=threads, **recipe) * unit
-        sparse[:, :4] += fitted
-        alm_to_maps(alm_from_modes(sparse), outputs[skies], layout, threads)
-        keep_observed(skies)
-        if whole:
-            subtract_templates(whole, amplitudes[skies], outputs[skies])
-
-    seconds = recipe["iterations"] * product + SECONDS_PER_PIXEL * observed.size
-    share_skies(fill, len(maps), seconds, lmax, workers, advance)
+def filling_lmax(lmax: int | None, nside: int) -> int:
+    return resolved_lmax(min(2 * nside, MAX_LMAX) if lmax is None else lmax, nside, most=3 * nside - 1)
 
 
 def _checked_spectrum(cl: Any, lmax: int, flat_weights: bool) -> Spectrum | None:
@@ -242,55 +190,3 @@ def checked_dtype(dtype: DTypeLike) -> np.dtype[Any]:
         if allowed == dtype:
             return allowed
     raise InputError(f"dtype={dtype!r} is not supported; use np.float32 or np.float64")
-
-
-def grouped_by_gaps(
-    maps: MapsLike, mask: MapLike | None, *, templates: TemplatesLike, mask_threshold: float, check: bool
-) -> MapGroups:
-    listed = cast("list[Any]", maps) if is_list_of_maps(maps) else []
-    with_own = any(isinstance(each, ObservedSky) and each.templates for each in listed)
-    if isinstance(maps, ObservedSky) or with_own or named_templates(templates):
-        sky = observe_field(
-            maps, mask, templates=templates, mask_threshold=mask_threshold, check=check, name="maps"
-        )
-        values = list(np.atleast_2d(sky.values))
-        first_map = SkyMap(
-            values[0],
-            frame=sky.frame,
-            unit=sky.unit,
-            fwhm_arcmin=sky.fwhm_arcmin,
-            beam=sky.beam,
-            pixel_window=sky.pixel_window,
-        )
-        everyone = [list(range(len(values)))]
-        return MapGroups(
-            values, sky.observed, everyone, first_map, sky.unit, sky.values.ndim == 2, [*sky.notes], sky
-        )
-    loaded = load_all(maps, "maps")
-    like = loaded[0].skymap
-    kept, _, notes = kept_pixels(mask, "mask", like, mask_threshold, check=check)
-    rows: list[Array] = []
-    groups: dict[bytes, list[int]] = {}
-    for skymap, label, *_ in loaded:
-        notes += assumption_notes(skymap, label)
-        if check and skymap.check:
-            notes += check_map(skymap.values, skymap.frame, label, kept)
-            first = np.atleast_2d(skymap.values)[0]
-            notes += check_filled(first, kept & ~np.isnan(first), label)
-        for index, row in enumerate(np.atleast_2d(skymap.values)):
-            which = f"row {index} of {label}" if skymap.values.ndim == 2 else str(label)
-            groups.setdefault(_own_gaps(row, kept, which), []).append(len(rows))
-            rows.append(row)
-    stack = is_list_of_maps(maps) or like.values.ndim == 2
-    unit = like.unit if all(item.skymap.unit == like.unit for item in loaded) else None
-    return MapGroups(rows, kept, list(groups.values()), like, unit, stack, notes)
-
-
-def _own_gaps(sky: Array, kept: Mask, name: str) -> bytes:
-    """The kept pixels that this map lacks, as a key that is empty if there are none."""
-    if not np.isnan(sky.min()):
-        return b""
-    gaps = np.isnan(sky) & kept
-    if np.array_equal(gaps, kept):
-        raise InputError(f"{name} is empty: it is NaN or UNSEEN on every pixel that is not masked")
-    return np.packbits(gaps).tobytes() if gaps.any() else b""

@@ -1,4 +1,4 @@
-"""Templates under a filling: what least squares takes from a map, and what the spectrum makes of that."""
+"""Templates under a filling: taken out of the maps, and fitted together with the field."""
 
 import math
 from collections.abc import Sequence
@@ -8,18 +8,10 @@ import numpy as np
 
 from isw._base.types import Array, Modes
 from isw.filling.wiener import WienerSolver
-from isw.harmonics.masked.footprint import LOW_MODES, Footprint
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import lmax_of, with_lmax
 from isw.harmonics.transforms import pixel_area
 from isw.sky.observed import SkyView
-
-
-def least_squares(view: SkyView, footprint: Footprint, maps: Array, workers: int) -> tuple[Modes, Array]:
-    """What `footprint` removes from each map: its modes with l <= 1, and the templates' amplitudes."""
-    fitted = footprint.remove_fit(footprint.harmonics(maps, 1, workers), maps)
-    low, amplitudes = fitted[:, :LOW_MODES], fitted[:, LOW_MODES:]
-    low[:, 0] -= np.vecdot(amplitudes, _means(view)) * math.sqrt(4 * math.pi)
-    return low, amplitudes
 
 
 def subtract_templates(view: SkyView, amplitudes: Array, maps: Sequence[Array] | Array) -> None:
@@ -27,11 +19,6 @@ def subtract_templates(view: SkyView, amplitudes: Array, maps: Sequence[Array] |
     for template, column in zip(view.template_maps, amplitudes.T, strict=True):
         for sky, amplitude in zip(maps, column, strict=True):
             sky -= amplitude * template
-
-
-def _means(view: SkyView) -> Array:
-    """A footprint fits each template less this."""
-    return np.array([each.mean(where=view.observed, dtype=float) for each in view.template_maps])
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +40,7 @@ class MarginalisedTemplates:
     def of(
         cls, view: SkyView, footprint: Footprint, solver: WienerSolver, workers: int
     ) -> "MarginalisedTemplates":
-        means = _means(view)
+        means = footprint.means
         maps = np.where(view.observed, np.array(view.template_maps, float) - means[:, None], 0)
         harmonics = footprint.harmonics(maps, solver.operator.lmax, workers)
         filtered = solver.solve(harmonics, workers)

@@ -14,9 +14,9 @@ from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
 from isw._core.masked import times_low_modes
 from isw.filling.multilevel import Bump, Level, bumps_for, levels_of
-from isw.harmonics.masked.footprint import LOW_MODES, Footprint
+from isw.harmonics.masked.footprint import LOW_MODES
 from isw.harmonics.masked.operator import MaskedOperator, product_seconds
-from isw.harmonics.modes import lmax_of, mode_count, multiplicity, per_mode, with_lmax
+from isw.harmonics.modes import mode_count, multiplicity, per_mode, with_lmax
 from isw.harmonics.solvers import conjugate_gradients
 
 MOST_ITERATIONS = 10_000
@@ -69,38 +69,12 @@ def _dipole_share(operator: MaskedOperator) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class DenseFilter:
-    """The filter as a matrix in float32, for thousands of skies at a low band limit."""
-
-    footprint: Footprint
-    inverse: Array | None
-
-    @classmethod
-    def of(cls, footprint: Footprint, power: Spectrum, lmax: int, workers: int) -> "DenseFilter":
-        """For maps whose spectrum is `power`. The data constrain the gaps up to `lmax`."""
-        if footprint.full:
-            return cls(footprint, None)
-        # A spectrum that stops at lmax would leave the filter singular.
-        white = max(white_level(power, lmax, footprint.nside), 0.01 * power[lmax])
-        _, prior = signal_and_prior(power[: lmax + 1], white)
-        return cls(footprint, dense_inverse(footprint.operator(lmax), prior, workers).astype(np.float32))
-
-    def fill(self, masked: Modes) -> Modes:
-        """From masked harmonics, the modes of maps that keep their data and hold the filter in their gaps."""
-        filled, lmax = masked.astype(np.float32), lmax_of(masked)
-        if self.inverse is not None:
-            field = filled[:, : len(self.inverse)] @ self.inverse
-            filled[:, : field.shape[1]] += field
-            filled -= self.footprint.operator(lmax).apply(field, lmax_out=lmax)
-        return filled
-
-
-@dataclass(frozen=True, eq=False)
 class WienerSolver:
     """Conjugate gradients, preconditioned by the exact inverse at low multipoles and the diagonal above.
 
     Where the spectrum's range leaves that slow, `levels` of bumps inside the gaps are added to it.
-    `tolerance` is on the relative error. `seconds` is roughly what one sky takes.
+    `tolerance` is on the relative error, and zero if nothing is left to iterate on.
+    `seconds` is roughly what one sky takes.
     """
 
     operator: MaskedOperator
@@ -142,9 +116,24 @@ class WienerSolver:
         prior, dense, diagonal = (each.astype(dtype) for each in (prior, dense, diagonal))
         return cls(operator, prior, dense, diagonal, levels, tolerance, seconds)
 
+    @classmethod
+    def direct(cls, operator: MaskedOperator, power: Spectrum, nside: int, workers: int) -> "WienerSolver":
+        """For thousands of skies at a low band limit, where the exact inverse can cover every multipole.
+
+        `power` is the maps' whole spectrum, and goes on past the operator's band limit.
+        """
+        # A spectrum that stops at lmax would leave the filter singular.
+        white = max(white_level(power, operator.lmax, nside), 0.01 * power[operator.lmax])
+        _, prior = signal_and_prior(power[: operator.lmax + 1], white)
+        return cls(
+            operator, prior, dense_inverse(operator, prior, workers).astype(np.float32), prior[:0], [], 0, 0
+        )
+
     def solve(self, data: Modes, workers: int = 1) -> Modes:
         """The filtered modes of a stack of masked harmonics."""
         data = with_lmax(data, self.operator.lmax)
+        if not self.tolerance:
+            return data @ self.dense
         # A power of two changes no digit, and brings any unit within the range of float32's squares.
         exponent = np.frexp(np.abs(data).max(-1, keepdims=True))[1]
         solution = conjugate_gradients(

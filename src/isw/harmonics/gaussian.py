@@ -1,6 +1,6 @@
 """Gaussian skies in batches. Each has its own stream, so it depends on neither the batch nor the thread."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -18,20 +18,25 @@ Batch = TypeVar("Batch")
 
 
 def unit_normals(
-    shape: tuple[int, ...], rows: slice, seed: int, *key: int, dtype: DTypeLike = np.float32
+    shape: tuple[int, ...], keys: Sequence[tuple[int, ...]], seed: int, dtype: DTypeLike = np.float32
 ) -> Array:
-    """For each sky numbered by `rows`, standard normals of this shape from the stream (`key`, sky)."""
-    normals = np.empty((rows.stop - rows.start, *shape), dtype)
-    for index, row in enumerate(normals, rows.start):
-        stream(seed, *key, index).standard_normal(out=row, dtype=normals.dtype)
+    """For each sky, standard normals of this shape from the stream of its key."""
+    normals = np.empty((len(keys), *shape), dtype)
+    for key, row in zip(keys, normals, strict=True):
+        stream(seed, *key).standard_normal(out=row, dtype=normals.dtype)
     return normals
+
+
+def numbered(rows: slice, *purpose: int) -> list[tuple[int, ...]]:
+    """The keys of the skies with these numbers."""
+    return [(*purpose, index) for index in range(rows.start, rows.stop)]
 
 
 def gaussian_skies(
     power: Spectrum, rows: slice, seed: int, *key: int, dtype: DTypeLike = np.float32
 ) -> Modes:
     """The isotropic skies numbered by `rows`."""
-    skies = unit_normals((mode_count(len(power) - 1),), rows, seed, *key, dtype=dtype)
+    skies = unit_normals((mode_count(len(power) - 1),), numbered(rows, *key), seed, dtype)
     skies *= per_mode(np.sqrt(power, dtype=dtype))
     return skies
 

@@ -86,7 +86,8 @@ class Faults:
             if given is None or isinstance(given, Real):
                 real_number(name, given, least=0, most=0.9)
                 continue
-            skymap, label, *_ = load_one(given, name)
+            loaded = load_one(given, name)
+            skymap, label = loaded.skymap, loaded.label
             values = np.nan_to_num(skymap.values)
             if values.min() < 0 or not 0 < values.max() <= most:
                 raise InputError(f"{label} runs from {values.min():g} to {values.max():g}; give {meaning}")

@@ -24,8 +24,7 @@ from isw.multipoles.posterior import Posterior, misfit_sign
 from isw.sky.checks.power import check_cmb_power, map_names
 from isw.sky.frames import frame_rotation
 from isw.sky.inputs import MapLike, MapsLike
-from isw.sky.map_power import power_in_maps
-from isw.sky.noise import noise_variance, with_noise
+from isw.sky.map_power import expected_cmb, noise_variance
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import Template, TemplatesLike
@@ -230,9 +229,8 @@ def _check_power(sky: ObservedSky, sums: Array, posteriors: list[Posterior]) -> 
         sky, observed=observed, values=means[count:], templates=templates, pixel_window=pixel_window
     )
     lmax = min(CHECKED_LMAX, 2 * coarse.nside)
-    footprint = coarse.footprint(3 * lmax // 2, frame="galactic")
     variance = np.array((sums[4] / counts.clip(1) ** 2)[observed].mean())
-    power = with_noise(power_in_maps(first.cl, coarse, coarse, footprint.lmax), variance, coarse)
+    footprint, power = expected_cmb(coarse, first.cl, 3 * lmax // 2, variance=variance, frame="galactic")
     # The fitted multipoles may have any power, so modes of an ordinary size stand in for theirs.
     positions, ells = mode_positions(first.ells), list(first.ells)
     power[ells] = np.maximum(power[ells], power[ells[-1] + 1])

@@ -8,13 +8,13 @@ from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw._base.workers import slices
 from isw.harmonics.transforms import pixel_area
-from isw.sky.checks.geometry import check_blanks, check_map, check_overdensity
+from isw.sky.checks.geometry import check_blanks, check_overdensity
 from isw.sky.counts import coverage_slope, impossible_pixels
-from isw.sky.inputs import Loaded, MapLike, assumption_notes, load_one
-from isw.sky.masks import ROUNDING, regridding_notes
+from isw.sky.inputs import Loaded, MapLike, load_one
+from isw.sky.masks import ROUNDING, regridded
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import is_private, observe_unjudged, within
-from isw.sky.resampling import BLOCK, resample
+from isw.sky.resampling import BLOCK
 from isw.sky.templates import TemplatesLike
 
 LEAST_COMPLETENESS = 0.1
@@ -169,15 +169,11 @@ def _are_whole_counts(values: Array) -> bool:
 
 def _selection(given: Loaded, target: ObservedSky, notes: list[str]) -> tuple[Array, Mask, float]:
     """The selection with a mean of 1, the pixels that it leaves, and 1 / (randoms per pixel)."""
-    skymap, label, *_ = given
-    observed = target.observed
-    notes += assumption_notes(skymap, label)
-    if target.check and skymap.check:
-        notes += check_map(skymap.values, skymap.frame, label)
-    notes += regridding_notes(label, skymap.nside, skymap.frame, target.nside, target.frame)
-    weights = np.where(
-        observed, resample(np.nan_to_num(skymap.values), skymap.frame, target.nside, target.frame), 0
-    )
+    skymap, label, observed = given.skymap, given.label, target.observed
+    notes += given.notes(target.check)
+    weights, said = regridded(np.nan_to_num(skymap.values), skymap.frame, label, target)
+    weights = np.where(observed, weights, 0)
+    notes += said
     if weights.min() < -ROUNDING * weights.max():
         raise InputError(f"{label} has negative values; it must be proportional to the expected counts")
     if not weights.any():

@@ -2,32 +2,53 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from isw._base.errors import InputError
-from isw._base.types import Array, FilePath
+from isw._base.types import Array, FilePath, Mask
+from isw.sky.checks.geometry import check_map
 from isw.sky.files.catalogue import Catalogue
 from isw.sky.files.maps import MapFile
 from isw.sky.labels import Label
 from isw.sky.observed import ObservedSky
 from isw.sky.skymap import SkyMap, same_beam
 
-MapLike: TypeAlias = ObservedSky | SkyMap | Catalogue | MapFile | FilePath | Array
-"""A bare array is RING, Galactic and, if it is a CMB map, in µK, with no beam."""
-MapsLike: TypeAlias = MapLike | Sequence[MapLike]
+Made = TypeVar("Made")
 
 
-class Loaded(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class Loaded:
+    """An input that has been read. It keeps what is made of it, for the other maps that it may serve."""
+
     skymap: SkyMap
     label: Label
     owned: bool
     """Whether the values belong to no caller, and so may be overwritten."""
     bare: bool = False
     noise_factor: float | None = None
+    made: dict[Hashable, Any] = dataclasses.field(default_factory=dict, init=False)
+
+    def notes(self, check: bool, kept: Mask | None = None) -> list[str]:
+        """What was assumed of it and, with `check`, what `check_map` doubts."""
+        skymap, notes = self.skymap, list(self.skymap.notes)
+        if skymap.assumed:
+            taken = " and ".join({"frame": "Galactic", "ordering": "RING"}[each] for each in skymap.assumed)
+            lacking = " or ".join(skymap.assumed)
+            notes.append(f"The {self.label.name} file states no {lacking}; it was taken as {taken}.")
+        if not (check and skymap.check):
+            return notes
+        doubts = partial(check_map, skymap.values, skymap.frame, self.label, kept)
+        return notes + (once(self, "doubts", doubts) if kept is None else doubts())
+
+
+MapLike: TypeAlias = ObservedSky | SkyMap | Catalogue | MapFile | Loaded | FilePath | Array
+"""A bare array is RING, Galactic and, if it is a CMB map, in µK, with no beam."""
+MapsLike: TypeAlias = MapLike | Sequence[MapLike]
 
 
 def option_for(name: str) -> str:
@@ -35,18 +56,10 @@ def option_for(name: str) -> str:
     return "--" + name.partition("[")[0].replace("_", "-")
 
 
-def assumption_notes(skymap: SkyMap, label: Label) -> list[str]:
-    if not skymap.assumed:
-        return list(skymap.notes)
-    taken = " and ".join({"frame": "Galactic", "ordering": "RING"}[setting] for setting in skymap.assumed)
-    return [
-        *skymap.notes,
-        f"The {label.name} file states no {' or '.join(skymap.assumed)}; it was taken as {taken}.",
-    ]
-
-
 def load(given: Any, name: str) -> Loaded:
     """`name` is the Python argument that `given` arrived as."""
+    if isinstance(given, Loaded):
+        return given
     option = option_for(name)
     if isinstance(given, str | os.PathLike):
         given = MapFile(given, option=option)
@@ -54,7 +67,7 @@ def load(given: Any, name: str) -> Loaded:
         skymap = given.read()
         return Loaded(skymap, _label(skymap, name, given.option), owned=True)
     if isinstance(given, Catalogue):
-        return load(given.counts, name)._replace(noise_factor=given.noise_factor)
+        return dataclasses.replace(load(given.counts, name), noise_factor=given.noise_factor)
     if isinstance(given, SkyMap):
         return Loaded(given, _label(given, name, option), owned=False)
     if isinstance(given, ObservedSky):
@@ -89,9 +102,27 @@ def load_one(given: Any, name: str) -> Loaded:
     return loaded
 
 
-def read_if_file(given: Any, name: str) -> Any:
-    """A map's file as a `SkyMap`, for a map that is used more than once. Anything else is left as it is."""
-    return load(given, name).skymap if isinstance(given, str | os.PathLike | MapFile) else given
+def shared(given: Any, name: str) -> Any:
+    """For a map that is used more than once, so that it is read, checked and regridded only once."""
+    is_floats = isinstance(given, np.ndarray) and given.dtype.kind == "f" and given.ndim > 0
+    if is_floats or isinstance(given, str | os.PathLike | MapFile | SkyMap):
+        return dataclasses.replace(load(given, name), owned=False)
+    return given
+
+
+def identity(given: object) -> Hashable:
+    """Equal for two inputs that are one object, or one file to be read in one way."""
+    if isinstance(given, MapFile) and not isinstance(given.beam, np.ndarray):
+        return dataclasses.astuple(given)
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else id(given)
+
+
+def once(given: object, key: Hashable, build: Callable[[], Made]) -> Made:
+    """What `build` makes of an input. For a `shared` one it is kept under `key`, so never write to it."""
+    kept = given.made if isinstance(given, Loaded) else {}
+    if key not in kept:
+        kept[key] = build()
+    return kept[key]
 
 
 def is_list_of_maps(given: Any) -> bool:

@@ -1,12 +1,54 @@
-"""The spectrum that a map shows of the true one, and how much of the true one that takes."""
+"""The spectrum that a map should show through its beam, pixels and noise, and the check that it does."""
+
+import math
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
+from isw._base.arguments import real_number
 from isw._base.errors import InputError
-from isw._base.types import Spectrum
+from isw._base.types import Array, Modes, Spectrum
+from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import with_length
+from isw.harmonics.transforms import nside_of, pixel_area
 from isw.harmonics.windows import aliased_power
-from isw.sky.observed import SkyView
+from isw.sky.checks.power import check_cmb_power, map_names
+from isw.sky.inputs import load_one
+from isw.sky.observed import ObservedSky, SkyView
+from isw.sky.units import MICROKELVIN
+
+
+def expected_cmb(
+    view: SkyView,
+    cl: Spectrum,
+    reach: int,
+    *,
+    variance: Array | None = None,
+    frame: str | None = None,
+    workers: int = 1,
+) -> tuple[Footprint, Spectrum]:
+    """A CMB map's footprint up to `reach`, and what it shows of `cl` and of noise of this `variance`."""
+    footprint = view.footprint(reach, frame=frame, name="the CMB map", workers=workers)
+    power = power_in_maps(cl, view, view, reach)
+    return footprint, power if variance is None else with_noise(power, variance, view)
+
+
+def checked_harmonics(
+    sky: ObservedSky,
+    footprint: Footprint,
+    power: Spectrum,
+    lmax: int,
+    workers: int = 1,
+    *,
+    reach: int | None = None,
+    noun: str = "CMB map",
+    option: str = "--cmb",
+) -> Modes:
+    """A M̃ y of each map up to `reach`. It is refused unless it shows `power` up to `lmax`."""
+    data = sky.harmonics(footprint, reach or lmax, workers)
+    check_cmb_power(data, power, footprint, sky, lmax, map_names(len(data), noun), option)
+    return data
 
 
 def power_in_maps(cl: Spectrum, first: SkyView, second: SkyView, lmax: int) -> Spectrum:
@@ -40,3 +82,33 @@ def check_length(name: str, spectrum: np.ndarray, lmax: int, nside: int | None =
             f"the spectrum {name} is too short: it ends at l={end}, and lmax={lmax} needs it to l={needed}; "
             "extend it or lower lmax"
         )
+
+
+def noise_variance(noise_rms: Any, sky: ObservedSky) -> Array:
+    """Of each pixel, or one number for them all, in the square of the sky's unit."""
+    if isinstance(noise_rms, Real):
+        return np.array(real_number("noise_rms", noise_rms, least=0, most=1e9) ** 2)
+    loaded = load_one(noise_rms, "noise_rms")
+    rms, label = loaded.skymap, loaded.label
+    if nside_of(rms.values) != sky.nside or (rms.frame != sky.frame and "frame" not in rms.assumed):
+        raise InputError(
+            f"{label} is {rms.frame} at nside {rms.nside}; give the rms of each pixel of cmb, "
+            f"which is {sky.frame} at nside {sky.nside}"
+        )
+    if not (rms.values[sky.observed] >= 0).all():
+        raise InputError(f"{label} is negative or missing on observed pixels; give each pixel's rms")
+    if rms.unit in MICROKELVIN and sky.unit in MICROKELVIN:
+        return np.square(rms.values * (MICROKELVIN[rms.unit] / MICROKELVIN[sky.unit]))
+    return np.square(rms.values)
+
+
+def mean_variance(variance: Array, view: SkyView) -> float:
+    """Over the observed pixels."""
+    return float(variance.mean(where=view.observed) if variance.ndim else variance)
+
+
+def with_noise(power: Spectrum, variance: Array, view: SkyView) -> Spectrum:
+    """A map's spectrum with that of white noise, which has no more modes than there are pixels."""
+    noisy = power.copy()
+    noisy[2 : math.isqrt(view.observed.size)] += mean_variance(variance, view) * pixel_area(view.nside)
+    return noisy

@@ -7,7 +7,7 @@ from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw.harmonics.transforms import nside_of
 from isw.sky.checks.geometry import check_map, check_mask, has_plane
-from isw.sky.inputs import MapLike, assumption_notes, load_one, option_for
+from isw.sky.inputs import MapLike, load_one, once, option_for
 from isw.sky.labels import Label
 from isw.sky.observed import SkyView
 from isw.sky.resampling import resample
@@ -48,7 +48,8 @@ def extinction_mask(ebv: MapLike, *, limit: float = 0.05, coefficient: float = 0
     """
     limit = real_number("limit", limit, least=0)
     coefficient = real_number("coefficient", coefficient, least=1e-6)
-    reddening, label, *_ = load_one(ebv, "ebv")
+    loaded = load_one(ebv, "ebv")
+    reddening, label = loaded.skymap, loaded.label
     if reddening.check:
         check_map(reddening.values, reddening.frame, label)
     kept = (reddening.values < limit / coefficient) & (reddening.values > LEAST_REDDENING)
@@ -65,11 +66,10 @@ def kept_pixels(
     if mask is None:
         return np.ones(12 * target.nside**2, bool), None, []
     weights, frame, label, notes = _checked_weights(mask, name, target, check=check)
-    regridded = regridding_notes(label, nside_of(weights), frame, target.nside, target.frame)
-    notes += regridded
-    if weights.dtype != bool or regridded:
+    share, said = once(mask, (target.nside, target.frame), lambda: regridded(weights, frame, label, target))
+    notes = notes + said
+    if weights.dtype != bool or said:
         notes.append(f"Pixels where {name} is {threshold:g} or more were kept.")
-    share = resample(weights, frame, target.nside, target.frame)
     kept = share if share.dtype == bool else share >= threshold - ROUNDING
     if not kept.any():
         raise InputError(
@@ -80,11 +80,13 @@ def kept_pixels(
     return kept, np.minimum(share, 1, dtype=np.float32) if partial else None, notes
 
 
-def regridding_notes(label: Label, nside: int, frame: str, target_nside: int, target_frame: str) -> list[str]:
-    steps = [f"rotated from the {frame} frame to the {target_frame}"] if frame != target_frame else []
-    if nside != target_nside:
-        steps.append(f"resampled from nside {nside} to {target_nside}")
-    return [f"The {label.noun} was {' and '.join(steps)}."] if steps else []
+def regridded(values: Array, frame: str, label: Label, target: SkyMap | SkyView) -> tuple[Array, list[str]]:
+    """A map on the pixels of `target`, with a note if those are not its own."""
+    steps = [f"rotated from the {frame} frame to the {target.frame}"] if frame != target.frame else []
+    if (nside := nside_of(values)) != target.nside:
+        steps.append(f"resampled from nside {nside} to {target.nside}")
+    notes = [f"The {label.noun} was {' and '.join(steps)}."] if steps else []
+    return resample(values, frame, target.nside, target.frame), notes
 
 
 def _checked_weights(
@@ -101,11 +103,15 @@ def _checked_weights(
         nside_for(mask.size, name)
         kept, label = np.ascontiguousarray(mask).view(bool), Label(name, option_for(name))
         return kept, "galactic", label, check_mask(kept, "galactic", label) if check else []
-    skymap, label, *_ = load_one(mask, name)
-    weights, notes = _weights(skymap.values, label), assumption_notes(skymap, label)
+    loaded = load_one(mask, name)
+    skymap, label = loaded.skymap, loaded.label
+    weights, notes = (
+        once(loaded, "weights", lambda: _weights(skymap.values, label)),
+        loaded.notes(check=False),
+    )
     if check and skymap.check:
         mostly = weights if weights.dtype == bool else weights > 0.5
-        notes += check_mask(mostly, skymap.frame, label)
+        notes += once(loaded, "doubts of a mask", lambda: check_mask(mostly, skymap.frame, label))
         in_doubt = "frame" in skymap.assumed and target.frame != skymap.frame and not mostly.all()
         if in_doubt and not has_plane(mostly, skymap.frame):
             raise InputError(

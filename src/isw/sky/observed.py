@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
@@ -79,6 +80,7 @@ class SkyView:
         name: str = "the map",
         weights: Array | None = None,
         dipole: bool = True,
+        fewest: int = FEWEST_PIXELS,
         workers: int = 1,
     ) -> Footprint:
         """Its mask, less the monopole, dipole and templates, in harmonics that are turned to `frame`.
@@ -89,8 +91,8 @@ class SkyView:
         kept = self._footprints if weights is None and dipole else {}
         if (lmax, frame) not in kept:
             pixels = np.count_nonzero(self.observed if weights is None else weights)
-            if pixels < (fewest := FEWEST_PIXELS + len(self.templates)):
-                raise InputError(f"{name} has only {pixels} observed pixels; it needs {fewest} or more")
+            if pixels < (needed := fewest + len(self.templates)):
+                raise InputError(f"{name} has only {pixels} observed pixels; it needs {needed} or more")
             kept[lmax, frame] = Footprint(
                 self.observed,
                 lmax,
@@ -194,11 +196,13 @@ class ObservedSky(SkyView):
 
     def harmonics(self, footprint: Footprint, lmax: int, workers: int = 1) -> Modes:
         """A M̃ y for each map, of shape (maps, modes). Never write to them."""
-        maps = np.atleast_2d(self.values)
-        if footprint.leaves_template_in:
-            # There is one of these for each template, each used once. As keys they would all stay in memory.
-            return footprint.analyse(maps, lmax, workers)
-        return self.derived(("harmonics", footprint, lmax), lambda: footprint.analyse(maps, lmax, workers))
+        return self.separated(footprint, lmax, workers)[0]
+
+    def separated(self, footprint: Footprint, lmax: int, workers: int = 1) -> tuple[Modes, Array]:
+        """The same, with the amplitudes that the footprint removed."""
+        separate = partial(footprint.separate, np.atleast_2d(self.values), lmax, workers)
+        # Other footprints serve one call. As keys they would stay in memory.
+        return self.derived((footprint, lmax), separate) if footprint.is_standard else separate()
 
     def derived(self, key: Hashable, build: Callable[[], Derived]) -> Derived:
         """What `build` gives, made once for each `key`."""

@@ -1,24 +1,27 @@
 """From what users give to an `ObservedSky`. What is missing is decided here, once."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw.harmonics.modes import per_mode
 from isw.harmonics.transforms import synthesise
 from isw.sky.checks.footprints import check_plane_masked
-from isw.sky.checks.geometry import check_filled, check_map
+from isw.sky.checks.geometry import check_filled
 from isw.sky.checks.temperature import temperature_unit
-from isw.sky.inputs import Loaded, MapLike, MapsLike, assumption_notes, is_list_of_maps, load_all, load_one
+from isw.sky.inputs import Loaded, MapLike, MapsLike, is_list_of_maps, load_all
 from isw.sky.kinetic import kinetic_quadrupole
 from isw.sky.masks import kept_pixels
 from isw.sky.observed import ObservedSky, Origin, SkyView
-from isw.sky.skymap import SkyMap
 from isw.sky.templates import Template, TemplatesLike, named_templates, template_on
 from isw.sky.units import MICROKELVIN
+
+Group: TypeAlias = tuple[Mask, list[int]]
+"""The pixels that some maps of a stack have, and their rows."""
 
 
 def observe(
@@ -72,6 +75,42 @@ def observe_field(maps: MapsLike, mask: MapLike | None = None, **options: Any) -
     rows = [(np.atleast_2d(sky.values)[each.rows][0], each.label) for each in sky.origins if each.check]
     doubts = [doubt for values, label in rows for doubt in check_filled(values, sky.observed, label)]
     return replace(sky, notes=(*sky.notes, *doubts)).sharing(sky) if doubts else sky
+
+
+def observe_apart(
+    maps: MapsLike,
+    mask: MapLike | None,
+    dtype: DTypeLike,
+    *,
+    templates: TemplatesLike,
+    mask_threshold: float,
+    check: bool,
+) -> tuple[ObservedSky, list[Group]]:
+    """A stack of fields in which no map loses the pixels that another lacks, unless they share templates.
+
+    Where their gaps differ, the sky has only the mask's, and the groups say what each map has of that.
+    The copy that masks plain maps is of `dtype`.
+    """
+    listed: Any = maps if is_list_of_maps(maps) else []
+    has_own = any(isinstance(each, ObservedSky) and each.templates for each in listed)
+    if isinstance(maps, ObservedSky) or has_own or named_templates(templates):
+        options: dict[str, Any] = {"templates": templates, "mask_threshold": mask_threshold, "check": check}
+        return observe_field(maps, mask, name="maps", **options), []
+    sky = _masked(maps, mask, "maps", "mask", mask_threshold, check, apart_as=dtype)
+    groups: dict[bytes, Group] = {}
+    notes = list(sky.notes)
+    for origin in sky.origins:
+        for index, row in enumerate(rows := np.atleast_2d(sky.values)[origin.rows]):
+            own, key = sky.observed, b""
+            if np.isnan(row.min()):
+                own = _where_given(row, own, f"row {index} of " * (len(rows) > 1) + str(origin.label))
+                key, row[~own] = np.packbits(own).tobytes(), 0
+            if check and origin.check and not index:
+                notes += check_filled(row, own, origin.label)
+            groups.setdefault(key, (own, []))[1].append(origin.rows.start + index)
+    found = list(groups.values())
+    sky = replace(sky, notes=tuple(notes), observed=sky.observed if found[1:] else found[0][0])
+    return sky, found if found[1:] else []
 
 
 def observe_unjudged(
@@ -134,46 +173,38 @@ def observe_cmb(
     )
 
 
-def values_like(simulation: MapLike, cmb: ObservedSky, name: str) -> Array:
-    """A user's simulated CMB map in µK, on the observed pixels of the data."""
-    skymap, label, *_ = load_one(simulation, name)
-    if (skymap.nside, skymap.frame) != (cmb.nside, cmb.frame):
-        raise InputError(
-            f"{label} is {skymap.frame} with nside {skymap.nside}, but the CMB map is {cmb.frame} with "
-            f"nside {cmb.nside}; the simulations must match the data"
-        )
-    sky = observe_cmb(skymap, SkyMap(cmb.observed, frame=cmb.frame, check=False), check=cmb.check)
-    if gaps := np.count_nonzero(cmb.observed & ~sky.observed):
-        raise InputError(f"{label} is missing on {gaps} pixels that the CMB map has; mask those in both")
-    return sky.values
-
-
 def is_private(sky: ObservedSky, given: MapsLike) -> bool:
     """Whether the values of `sky`, which was observed from `given`, may be overwritten."""
     return sky.disposable and not isinstance(given, ObservedSky)
 
 
 def _masked(
-    maps: MapsLike, mask: MapLike | None, name: str, mask_name: str, threshold: float, check: bool
+    maps: MapsLike,
+    mask: MapLike | None,
+    name: str,
+    mask_name: str,
+    threshold: float,
+    check: bool,
+    *,
+    apart_as: DTypeLike | None = None,
 ) -> ObservedSky:
+    """A pixel that one map lacks is masked in all. With `apart_as`, it stays NaN in a copy of that type."""
     loaded = load_all(maps, name)
     like = loaded[0].skymap
     kept, covered, mask_notes = kept_pixels(mask, mask_name, like, threshold, check=check)
     observed, notes, origins, start = kept, [], [], 0
-    for skymap, label, _, bare, noise_factor in loaded:
-        notes += assumption_notes(skymap, label)
-        if check and skymap.check:
-            notes += check_map(skymap.values, skymap.frame, label, kept)
-        rows = np.atleast_2d(skymap.values)
-        for row in rows:
+    for each in loaded:
+        notes += each.notes(check, kept)
+        rows = np.atleast_2d(each.skymap.values)
+        for row in rows if apart_as is None else ():
             if np.isnan(row.min()):
-                observed = observed & ~np.isnan(row)
-        if not observed.any():
-            raise InputError(f"{label} is empty: it is NaN or UNSEEN on every pixel that is not masked")
+                observed = _where_given(row, observed, str(each.label))
         place = slice(start, start + len(rows))
-        origins.append(Origin(label, place, skymap.unit, bare, skymap.check, noise_factor))
+        origins.append(
+            Origin(each.label, place, each.skymap.unit, each.bare, each.skymap.check, each.noise_factor)
+        )
         start += len(rows)
-    values, owned = _selected(loaded, observed, stack=is_list_of_maps(maps))
+    values, owned = _selected(loaded, observed, apart_as, stack=is_list_of_maps(maps))
     given = [each for each in (maps if is_list_of_maps(maps) else []) if isinstance(each, ObservedSky)]  # type: ignore[union-attr]
     sky = ObservedSky(
         observed,
@@ -227,11 +258,22 @@ def _templates_within(view: SkyView, observed: Mask) -> tuple[Template, ...]:
     return tuple(replace(each, map=np.where(observed, np.asarray(each.map), 0)) for each in view.templates)
 
 
-def _selected(loaded: list[Loaded], observed: Mask, *, stack: bool) -> tuple[Array, bool]:
+def _where_given(values: Array, kept: Mask, name: str) -> Mask:
+    observed = kept & ~np.isnan(values)
+    if not observed.any():
+        raise InputError(f"{name} is empty: it is NaN or UNSEEN on every pixel that is not masked")
+    return observed
+
+
+def _selected(
+    loaded: list[Loaded], observed: Mask, dtype: DTypeLike | None, *, stack: bool
+) -> tuple[Array, bool]:
     """The maps' values with zero where not observed. The caller's own array is never written to."""
     values, owned = loaded[0].skymap.values, loaded[0].owned
     if stack:
-        values, owned = np.vstack([item.skymap.values for item in loaded]), True
+        values, owned = np.vstack([item.skymap.values for item in loaded], dtype=dtype), True
+    elif dtype is not None:
+        values, owned = values.astype(dtype, copy=not owned), True
     if observed.all():
         return values, owned
     if not owned:

@@ -10,11 +10,10 @@ import numpy as np
 from isw._base.arguments import real_number
 from isw._base.errors import InputError
 from isw._base.types import Array
-from isw.sky.checks.geometry import check_map
-from isw.sky.inputs import MapLike, MapsLike, assumption_notes, each_map, file_name, load_one
-from isw.sky.masks import regridding_notes
+from isw.sky.inputs import MapLike, MapsLike, each_map, file_name, load_one, once, shared
+from isw.sky.masks import regridded
 from isw.sky.observed import SkyView
-from isw.sky.resampling import heights, resample
+from isw.sky.resampling import heights
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,21 +139,20 @@ def template_on(
     """A map on the pixels of `view`, and zero where those are not observed, with notes on how."""
     if isinstance(template, Latitude):
         return np.where(view.observed, template.on(view), 0), []
-    skymap, label, *_ = load_one(template, name)
-    notes = assumption_notes(skymap, label)
-    if check and skymap.check:
-        notes += check_map(skymap.values, skymap.frame, label)
-    notes += regridding_notes(label, skymap.nside, skymap.frame, view.nside, view.frame)
-    values = resample(skymap.values, skymap.frame, view.nside, view.frame)
+    loaded = load_one(template, name)
+    skymap, label, notes = loaded.skymap, loaded.label, loaded.notes(check)
+    values, said = once(
+        loaded, (view.nside, view.frame), lambda: regridded(skymap.values, skymap.frame, label, view)
+    )
     gaps = np.count_nonzero(np.isnan(values) & view.observed)
     if gaps:
         raise InputError(f"{label} is missing on {gaps} observed pixels; mask them, or fill the template")
-    return np.where(view.observed, values, 0), notes
+    return np.where(view.observed, values, 0), notes + said
 
 
-def read_once(given: TemplatesLike) -> list[Template]:
-    """With their files read, for templates that several maps share."""
+def shared_templates(given: TemplatesLike) -> list[Template]:
+    """For several maps, each of which then finds them read and checked."""
     return [
-        replace(each, map=load_one(each.map, f"templates[{index}]").skymap) if file_name(each.map) else each
+        replace(each, map=shared(each.map, f"templates[{index}]"))
         for index, each in enumerate(named_templates(given))
     ]

@@ -13,18 +13,17 @@ from scipy.sparse import block_diag
 
 from isw._base.errors import InputError
 from isw._base.limits import check_memory
-from isw._base.types import Array, FilePath, Modes, Spectrum
+from isw._base.types import Array, FilePath, Spectrum
 from isw._base.workers import serial_blas, worker_count
-from isw.harmonics.bands import Band, bands_of, sky_lmax
+from isw.harmonics.bands import Band, bands_of
 from isw.harmonics.masked.coupling import separable_width
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import with_length
-from isw.sky.checks.power import check_cmb_power
 from isw.sky.inputs import MapLike, MapsLike, is_list_of_maps
-from isw.sky.map_power import check_length, power_in_maps
+from isw.sky.map_power import checked_harmonics
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
-from isw.sky.templates import TemplatesLike, read_once
+from isw.sky.templates import TemplatesLike, shared_templates
 from isw.spectra.binnings import membership, multipole_edges, requested_bins
 from isw.spectra.joint import JointSpectra, measure_jointly
 from isw.spectra.results import Bandpowers, TracerKind, TracerRecord, check_covariance
@@ -33,6 +32,7 @@ from isw.theory.curves import Curve, CurveLike
 from isw.theory.spectra import Spectra
 from isw.theory.tracers import Galaxies
 from isw.tracers.bias_and_noise import TracerFit
+from isw.tracers.cmb_side import check_leakage, check_overlap, cmb_side
 from isw.tracers.model import TracerSet, fit_tracers
 from isw.tracers.tracer import Theory, Tracer, TracersLike, observe_tracers, theory_of, tracers_of
 
@@ -126,7 +126,7 @@ def bandpowers(
     if theory is None:
         raise InputError("the covariance of bandpowers needs a theory; give nz= (--nz) for each galaxy map")
     masking: dict[str, Any] = {
-        "templates": read_once(templates),
+        "templates": shared_templates(templates),
         "mask_threshold": mask_threshold,
         "check": check,
     }
@@ -188,7 +188,11 @@ def _range(tracer: Tracer, band: Band) -> tuple[int, int]:
 def _measured(cmb: ObservedSky, seen: TracerSet, theory: Theory, edges: Array) -> list[Bandpowers]:
     model = seen.model
     assert model is not None
-    footprint, data, tt = _cmb_side(cmb, theory.tt, seen.lmax, seen.workers)
+    footprint, tt = cmb_side(cmb, theory.tt, seen.lmax, workers=seen.workers)
+    for tracer, own in zip(seen.tracers, seen.footprints, strict=True):
+        check_overlap(footprint, own, tracer.name)
+    check_leakage(theory.tt, cmb, [seen.band], seen.workers)
+    data = checked_harmonics(cmb, footprint, tt, seen.lmax, seen.workers)
     footprints = [footprint, *seen.footprints]
     length = min(each.lmax for each in footprints) + 1
     beams = np.vstack([cmb.window(length - 1), model.windows[:, :length]]) * (np.arange(length) >= 2)
@@ -221,22 +225,12 @@ def _measured(cmb: ObservedSky, seen: TracerSet, theory: Theory, edges: Array) -
     marked = np.abs(np.vecdot(windows, strength[pairs].prod(1))) > NOTABLE_EXCESS * np.sqrt(
         np.diag(covariance)
     )
-    skies = [cmb, *(tracer.sky for tracer in seen.tracers)]
-    doubts = tuple(dict.fromkeys([*(doubt for sky in skies for doubt in sky.doubts), *model.doubts]))
-    notes = tuple(dict.fromkeys([*(note for sky in skies for note in sky.notes), *model.notes]))
+    notes, doubts = (
+        tuple(dict.fromkeys(each)) for each in (cmb.notes + seen.notes, cmb.doubts + seen.doubts)
+    )
     records = TracerRecord("T", "temperature"), *map(_record, seen.tracers, model.fits)
     shared = covariance, windows, subtracted, noise_shape, marked, notes, doubts
     return [Bandpowers(records, pairs, ell, mixing @ each - subtracted, *shared) for each in sums]
-
-
-def _cmb_side(cmb: ObservedSky, tt: Spectrum, lmax: int, workers: int) -> tuple[Footprint, Modes, Spectrum]:
-    """The CMB's footprint, its masked harmonics, and the spectrum that they have been checked against."""
-    check_length("tt", tt, lmax, cmb.nside)
-    footprint = cmb.footprint(sky_lmax(lmax, cmb.nside, len(tt) - 1), name="the CMB map", workers=workers)
-    data, power = cmb.harmonics(footprint, lmax, workers), power_in_maps(tt, cmb, cmb, footprint.lmax)
-    names = ["the CMB map"] if len(data) == 1 else [f"CMB map {index + 1}" for index in range(len(data))]
-    check_cmb_power(data, power, footprint, cmb, lmax, names)
-    return footprint, data, power
 
 
 def _layout(footprints: Sequence[Footprint], seen: TracerSet, edges: Array) -> dict[tuple[int, int], Array]:
@@ -248,9 +242,6 @@ def _layout(footprints: Sequence[Footprint], seen: TracerSet, edges: Array) -> d
         first, second, own = footprints[a], footprints[b], edges[within[a] & within[b]]
         if first.meets(second) and len(own) > 1:
             layout[a, b] = _joined(own, first, second, FEWEST_MODES if a else 1)
-        elif a == 0:
-            name = seen.tracers[b - 1].name
-            raise InputError(f"the CMB map and {name} have almost no sky in common; check masks and frames")
     return layout
 
 

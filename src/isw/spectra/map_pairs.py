@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
-from isw.harmonics.gaussian import in_batches, unit_normals
+from isw.harmonics.gaussian import in_batches, numbered, unit_normals
 from isw.harmonics.masked.coupling import MOST_PROJECTED_LMAX, Coupling
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, mode_count, multiplicity, per_mode, with_length, with_lmax
@@ -134,7 +134,9 @@ class MapPair:
         correlation = per_mode(np.clip(spectra[2] / deviations.prod(0).clip(1e-300), -1, 1))
 
         def bandpowers(rows: slice) -> Array:
-            skies = unit_normals((len(sides), mode_count(self.lmax)), rows, seed, dtype=float).swapaxes(0, 1)
+            skies = unit_normals((len(sides), mode_count(self.lmax)), numbered(rows), seed, float).swapaxes(
+                0, 1
+            )
             skies[1:] = correlation * skies[0] + np.sqrt(1 - correlation**2) * skies[1:]
             seen = [
                 side.footprint.apply(sky * per_mode(deviation))

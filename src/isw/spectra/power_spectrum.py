@@ -22,7 +22,7 @@ from isw.sky.files.catalogue import Catalogue
 from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_field, observe_unjudged, within
-from isw.sky.templates import TemplatesLike, read_once, template_on
+from isw.sky.templates import TemplatesLike, shared_templates, template_on
 from isw.spectra.binnings import master, membership, multipole_edges, requested_bins
 from isw.spectra.map_pairs import MapPair, MaskedMaps
 from isw.tracers.tracer import Tracer
@@ -168,7 +168,7 @@ def power_spectrum(  # type: ignore[misc]
                 f"{name} is not used, since the Tracer has a mask of its own; give only one of them"
             )
     options: dict[str, Any] = {"mask_threshold": mask_threshold, "check": check}
-    templates = read_once(templates)
+    templates = shared_templates(templates)
     seen = [_observed(first, mask, weights, "first", templates=templates, **options)]
     if not auto:
         options["templates"] = templates if second_templates is None else second_templates
@@ -216,11 +216,7 @@ def _masked(
             footprint = sky.footprint(
                 lmax, frame=skies[0].frame, name=name, weights=own, dipole=dipole, workers=workers
             )
-        if own is None and dipole:
-            data = sky.harmonics(footprint, lmax, workers)
-        else:
-            data = footprint.analyse(np.atleast_2d(sky.values), lmax, workers)
-        sides.append(MaskedMaps(data, footprint, sky.frame))
+        sides.append(MaskedMaps(sky.harmonics(footprint, lmax, workers), footprint, sky.frame))
     return sides
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,18 +21,13 @@ RESOLVED_VARIANCE = 1e-4
 """Of the greatest. Differences between radii with less variance than this are not used."""
 
 
-class Prediction(NamedTuple):
-    """The CMB map's expectation given the tracers, on its own pixels and with its beam."""
-
-    map: Array
-    notes: tuple[str, ...]
-    doubts: tuple[str, ...]
-
-
 def predicted(
     tracers: Sequence[Tracer], theory: Theory, cmb: SkyView, angle: float, workers: int
-) -> Prediction:
-    """C_Tg C_gg⁻¹ g, with the whole temperature correlation, on the scales that a filter of `angle` sees."""
+) -> tuple[Array, tuple[str, ...], tuple[str, ...]]:
+    """The CMB map's expectation given the tracers, C_Tg C_gg⁻¹ g, with notes and doubts.
+
+    It has the whole temperature correlation, on the scales that a filter of `angle` sees.
+    """
     coarsest = min(cmb.nside, *(tracer.sky.nside for tracer in tracers))
     wanted = math.ceil(LMAX_TIMES_ANGLE / angle)
     lmax = min(max(wanted, DEFAULT_LMAX), 2 * coarsest, MOST_LMAX)
@@ -41,18 +35,15 @@ def predicted(
         lmax = min(lmax, theory.spectra.gt.shape[-1] - 1, max(2, (theory.spectra.gg.shape[-1] - 1) // 2))
     (band,) = bands_of([(2, lmax)], coarsest)
     seen = fit_tracers(tracers, theory, band, cmb.frame, workers)
-    assert seen.model is not None
-    modes = seen.reconstruction.from_cut_sky(seen.data[None])[0]
     short = f" The smallest radius sees up to l = {wanted}, so its expectation is too small." * (
         wanted > 2 * lmax
     )
-    notes = (
-        f"The expectation is the stack of the ISW field that the tracers predict at l ≤ {lmax}.{short}",
-        *(note for tracer in tracers for note in tracer.sky.notes),
-        *seen.model.notes,
+    note = f"The expectation is the stack of the ISW field that the tracers predict at l ≤ {lmax}.{short}"
+    return (
+        synthesise(seen.predicted * per_mode(cmb.window(lmax)), cmb.nside, workers),
+        (note, *seen.notes),
+        seen.doubts,
     )
-    doubts = (*(doubt for tracer in tracers for doubt in tracer.sky.doubts), *seen.model.doubts)
-    return Prediction(synthesise(modes * per_mode(cmb.window(lmax)), cmb.nside, workers), notes, doubts)
 
 
 def amplitude_of(values: Array, expected: Array, covariance: Array) -> tuple[float, float]:

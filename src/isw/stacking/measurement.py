@@ -13,8 +13,7 @@ from isw._base.types import Array, Spectrum
 from isw._base.workers import slices
 from isw.harmonics.bands import DEFAULT_LMAX, sky_lmax
 from isw.harmonics.transforms import pixel_area
-from isw.sky.checks.power import check_cmb_power
-from isw.sky.map_power import power_in_maps
+from isw.sky.map_power import checked_harmonics, expected_cmb
 from isw.sky.observed import ObservedSky
 from isw.stacking.apertures import Apertures, Centres
 from isw.stacking.cleaning import Cleaner, products
@@ -123,11 +122,9 @@ def check_size(objects: int, radii: int, further_bytes: int) -> None:
 def _checked_cleaner(sky: ObservedSky, tt: Spectrum, workers: int) -> Cleaner:
     """Its footprint also serves to check the map's power on the scales that `detect` checks."""
     lmax = min(DEFAULT_LMAX, 2 * sky.nside, len(tt) - 1)
-    footprint = sky.footprint(sky_lmax(lmax, sky.nside), name="the CMB map", workers=workers)
+    footprint, power = expected_cmb(sky, tt, sky_lmax(lmax, sky.nside), workers=workers)
     if sky.check:
-        data = sky.harmonics(footprint, lmax, workers)
-        names = ["the CMB map"] if len(data) == 1 else [f"CMB map {row + 1}" for row in range(len(data))]
-        check_cmb_power(data, power_in_maps(tt, sky, sky, footprint.lmax), footprint, sky, lmax, names)
+        checked_harmonics(sky, footprint, power, lmax, workers)
     return Cleaner.of(footprint, workers)
 
 

@@ -16,7 +16,7 @@ from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.labels import warn_of
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
-from isw.sky.templates import TemplatesLike, read_once
+from isw.sky.templates import TemplatesLike, shared_templates
 from isw.stacking.apertures import Centres
 from isw.stacking.cleaning import Cleaner
 from isw.stacking.expectation import amplitude_of, predicted
@@ -139,7 +139,7 @@ def stack(
     found = as_objects(objects, scaled, cosmology)
 
     masking: dict[str, Any] = {
-        "templates": read_once(templates),
+        "templates": shared_templates(templates),
         "mask_threshold": mask_threshold,
         "check": check,
     }
@@ -151,9 +151,10 @@ def stack(
     stacker, doubts = Stacker.of(sky, centres, tt, angle, coverage, threads), sky.doubts
     further: tuple[str, ...] = ()
     if theory is not None:
-        prediction = predicted(observe_tracers(tracers, **masking), theory, sky, angle, threads)
-        stacker = replace(stacker, prediction=prediction.map)
-        further, doubts = prediction.notes, (*doubts, *prediction.doubts)
+        expected, further, theirs = predicted(
+            observe_tracers(tracers, **masking), theory, sky, angle, threads
+        )
+        stacker, doubts = replace(stacker, prediction=expected), (*doubts, *theirs)
     measured = stacker.measure(filter, radii, shape)
     check_counts(measured.counts, radii, sky.nside)
     notes = [*sky.notes, *found.notes, *_notes(sky, found, measured.counts.min(), cl is None), *further]

@@ -19,7 +19,7 @@ from isw.harmonics.transforms import synthesise
 from isw.harmonics.windows import pixel_window
 from isw.sky.frames import frame_name
 from isw.sky.inputs import MapLike
-from isw.sky.templates import TemplatesLike, read_once
+from isw.sky.templates import TemplatesLike, shared_templates
 from isw.theory.cosmology import CosmologyLike
 from isw.theory.curves import CurveLike
 from isw.theory.spectra import Spectra
@@ -143,7 +143,9 @@ def reconstruct_isw(
     theory = theory_of(tracers, spectra, cosmology, limber, physics=physics)
     if theory is None:
         raise InputError("the ISW field needs a theory; give spectra or nz= (--nz)")
-    tracers = observe_tracers(tracers, read_once(templates), mask_threshold=mask_threshold, check=check)
+    tracers = observe_tracers(
+        tracers, shared_templates(templates), mask_threshold=mask_threshold, check=check
+    )
     coarsest = min(tracer.sky.nside for tracer in tracers)
     nside = coarsest if nside is None else whole_number("nside", nside, least=1, most=MAX_NSIDE)
     (band,), frame = bands_of([(2, lmax)], min(coarsest, nside)), frame_name(frame)
@@ -159,7 +161,5 @@ def reconstruct_isw(
     )
     untraced = 0 * traced if whole is None else np.maximum(with_length(whole, len(traced)) - traced, 0)
     untraced[:2] = 0
-    said = (*(note for tracer in tracers for note in tracer.sky.notes), *seen.model.notes)
-    doubts = (*(doubt for tracer in tracers for doubt in tracer.sky.doubts), *seen.model.doubts)
     scatter = reconstruction.gap_errors(count, seed)
-    return IswField(modes, modes + scatter, traced, untraced, nside, frame, seed, said, doubts)
+    return IswField(modes, modes + scatter, traced, untraced, nside, frame, seed, seen.notes, seen.doubts)

@@ -17,7 +17,7 @@ from isw.sky.observed import SkyView
 from isw.theory.curves import Curve
 from isw.theory.predictions import SpectraByBias, spectra_by_bias
 from isw.theory.spectra import Spectra
-from isw.theory.tracers import Galaxies, Source
+from isw.theory.tracers import Galaxies
 from isw.tracers.bias_and_noise import TracerFit, settle
 from isw.tracers.pairs import Pairs
 from isw.tracers.power import MaskedPower, Shapes
@@ -35,7 +35,6 @@ class TracerModel:
     """
 
     spectra: Spectra
-    sources: Sequence[Source]
     windows: Array
     power: Array
     noise: Array
@@ -57,7 +56,7 @@ class TracerSet:
     band: Band
     theory: Theory | None
     workers: int = 1
-    projection: tuple[Sequence[Source], SpectraByBias] | None = None
+    by_bias: SpectraByBias | None = None
 
     @property
     def lmax(self) -> int:
@@ -66,6 +65,21 @@ class TracerSet:
     @cached_property
     def model(self) -> TracerModel | None:
         return None if self.theory is None else _model(self, self.theory)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed of the maps, and then by the model."""
+        own = (note for tracer in self.tracers for note in self.named(tracer, tracer.sky.notes))
+        return (*own, *(self.model.notes if self.model else ()))
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        own = (doubt for tracer in self.tracers for doubt in self.named(tracer, tracer.sky.doubts))
+        return (*own, *(self.model.doubts if self.model else ()))
+
+    def named(self, tracer: Tracer, sentences: Sequence[str]) -> list[str]:
+        """Each after the tracer's name, where there are several."""
+        return [f"{tracer.name}: " * (len(self.tracers) > 1) + each for each in sentences]
 
     @cached_property
     def used(self) -> Array:
@@ -134,12 +148,12 @@ def fit_tracers(
     for tracer in tracers:
         alike = next(other.sky for other in tracers if tracer.sky.sees_like(other.sky))
         footprints.append(alike.footprint(limit, frame=frame, name=str(tracer.name), workers=workers))
-    data, projection = _harmonics(tracers, footprints, workers), None
+    data, by_bias = _harmonics(tracers, footprints, workers), None
     if theory is not None and spectra is None:
         sources = [source for tracer in tracers if (source := tracer.source)]
         reach = max(theory_lmax(band.lmax, tracer.sky.nside) for tracer in tracers)
-        projection = sources, spectra_by_bias(sources, lmax=reach, **theory.options)
-    return TracerSet(tracers, footprints, data, band, theory, workers, projection)
+        by_bias = spectra_by_bias(sources, lmax=reach, **theory.options)
+    return TracerSet(tracers, footprints, data, band, theory, workers, by_bias)
 
 
 def _harmonics(tracers: Sequence[Tracer], footprints: Sequence[Footprint], workers: int) -> Modes:
@@ -157,8 +171,7 @@ def _harmonics(tracers: Sequence[Tracer], footprints: Sequence[Footprint], worke
 
 
 def _model(seen: TracerSet, theory: Theory) -> TracerModel:
-    tracers, lmax = seen.tracers, seen.footprints[0].lmax
-    sources, by_bias = seen.projection or ((), None)
+    tracers, lmax, by_bias = seen.tracers, seen.footprints[0].lmax, seen.by_bias
     if by_bias is not None:
         shapes = list(map(Shapes, by_bias.auto_terms, by_bias.nonlinear))
     else:
@@ -192,7 +205,6 @@ def _model(seen: TracerSet, theory: Theory) -> TracerModel:
         ]
     return TracerModel(
         spectra,
-        sources,
         np.array([view.window(lmax) for view in views]),
         clustering + noise + excess,
         noise,

@@ -8,7 +8,7 @@ import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
 from isw.harmonics.bands import weighting_lmax
-from isw.harmonics.gaussian import in_batches, unit_normals
+from isw.harmonics.gaussian import in_batches, numbered, unit_normals
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.masked.weighting import Weighting
 from isw.harmonics.modes import lmax_of, mode_count, per_mode, times_per_multipole, with_length, with_lmax
@@ -57,7 +57,7 @@ class Reconstruction:
         shape = (len(self.power), mode_count(weighting.lmax))
 
         def errors(rows: slice) -> Modes:
-            tracers = times_per_multipole(root, unit_normals(shape, rows, seed, dtype=float))
+            tracers = times_per_multipole(root, unit_normals(shape, numbered(rows), seed, float))
             return self._predicted(weighting.full_sky(tracers) - weighting.filtered(tracers), self.late)
 
         return np.concatenate(

@@ -1,7 +1,8 @@
 """Tracer maps and their theory, as users describe them."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from os import PathLike
@@ -12,7 +13,7 @@ from isw._base.errors import InputError
 from isw._base.limits import MAX_TRACERS
 from isw._base.types import Spectrum
 from isw.sky.galaxies import observe_galaxies
-from isw.sky.inputs import MapLike, is_list_of_maps
+from isw.sky.inputs import MapLike, identity, is_list_of_maps, shared
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_field
 from isw.sky.templates import TemplatesLike, named_templates
@@ -132,16 +133,16 @@ class Tracer:
             sky = observe_galaxies(
                 self.map, self.mask, completeness=self.completeness, randoms=self.randoms, **options
             )
-        curves = {}
-        if isinstance(source := self.source, Galaxies):
-            # Tables are then not read again.
-            given = (
-                name
-                for name in ("nz", "bias", "magnification")
-                if isinstance(getattr(self, name), str | PathLike)
-            )
-            curves = {name: getattr(source, name) for name in given}
-        return replace(self, map=sky, mask=None, completeness=None, randoms=None, templates=(), **curves)
+        return replace(self, map=sky, mask=None, completeness=None, randoms=None, templates=())
+
+    def with_tables_read(self) -> "Tracer":
+        """So that its copies do not read them again."""
+        paths = [
+            name
+            for name in ("nz", "bias", "magnification")
+            if isinstance(getattr(self, name), str | PathLike)
+        ]
+        return replace(self, **{name: getattr(self.source, name) for name in paths}) if paths else self
 
 
 TracersLike: TypeAlias = MapLike | Tracer | Sequence[MapLike | Tracer]
@@ -170,7 +171,7 @@ def tracers_of(galaxies: Any, spectra: Spectra | None, **shared: Any) -> list[Tr
     tracers = [item if isinstance(item, Tracer) else Tracer(item, **shared) for item in given]
     names = ["the galaxy map"] if len(given) == 1 else [f"tracer {index + 1}" for index in range(len(given))]
     tracers = [
-        tracer if tracer.name else replace(tracer, name=name)
+        (tracer if tracer.name else replace(tracer, name=name)).with_tables_read()
         for tracer, name in zip(tracers, names, strict=True)
     ]
 
@@ -192,7 +193,7 @@ def tracers_of(galaxies: Any, spectra: Spectra | None, **shared: Any) -> list[Tr
 def observe_tracers(tracers: Sequence[Tracer], templates: TemplatesLike, **options: Any) -> list[Tracer]:
     """Each with its `sky`. An error names the tracer, where there are several."""
     observed = []
-    for tracer in tracers:
+    for tracer in _with_shared_inputs(tracers):
         try:
             observed.append(tracer.observed(templates=templates, **options))
         except InputError as error:
@@ -200,6 +201,23 @@ def observe_tracers(tracers: Sequence[Tracer], templates: TemplatesLike, **optio
                 raise type(error)(f"{tracer.name}: {error}") from error
             raise
     return observed
+
+
+def _with_shared_inputs(tracers: Sequence[Tracer]) -> Iterator[Tracer]:
+    """A mask or template that several of them name is read once."""
+    templates = [named_templates(tracer.templates) for tracer in tracers]
+    inputs = [tracer.mask for tracer in tracers] + [each.map for own in templates for each in own]
+    uses, read = Counter(map(identity, inputs)), {}
+
+    def prepared(given: Any, name: str) -> Any:
+        if uses[key := identity(given)] > 1 and (key, name) not in read:
+            read[key, name] = shared(given, name)
+        return read.get((key, name), given)
+
+    for tracer, own in zip(tracers, templates, strict=True):
+        own = [replace(each, map=prepared(each.map, "templates")) for each in own]
+        mask = prepared(tracer.mask, "mask" if tracer.lensing else "galaxies_mask")
+        yield replace(tracer, mask=mask, templates=own)
 
 
 def theory_of(

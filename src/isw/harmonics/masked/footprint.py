@@ -1,6 +1,7 @@
 """A mask with the monopole, the dipole and any templates projected out of its pixels."""
 
 import copy
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from isw._base.workers import slices
 from isw._core.masked import times_low_modes
 from isw.harmonics.masked.coupling import ProjectedMask, coupling_matrix
 from isw.harmonics.masked.operator import MaskedOperator
-from isw.harmonics.modes import cross_power, lmax_of, mode_count, with_lmax
+from isw.harmonics.modes import cross_power, lmax_of, mode_count, per_mode, with_lmax
 from isw.harmonics.transforms import analyse, nside_of, pixel_area, rotate, synthesise
 
 LOW_MODES = mode_count(1)
@@ -23,10 +24,8 @@ class Footprint:
     Everything is held as harmonics up to `lmax`, turned by `rotation`. Maps in different frames and
     of different nside therefore meet without any interpolation. `weights`, which are zero where nothing
     is observed, take the mask's place in both the product and the fit. Without `dipole`, only the
-    templates are removed.
+    templates are removed. A footprint with neither option `is_standard`, and so is worth keeping.
     """
-
-    leaves_template_in = False
 
     def __init__(
         self,
@@ -48,12 +47,14 @@ class Footprint:
         self._operators = {lmax: MaskedOperator(mask_modes, lmax)}
         self.dipole, self._low = dipole, LOW_MODES if dipole else 0
         # The monopole is fitted anyway, and a large one would cost a template its digits.
-        means = [
-            each.mean(where=observed, dtype=np.float64) if dipole else np.float64(0) for each in templates
-        ]
+        self.means = np.array(
+            [each.mean(where=observed, dtype=float) if dipole else 0.0 for each in templates]
+        )
         self._templates = [
-            np.where(observed, each - mean, 0) for each, mean in zip(templates, means, strict=True)
+            np.where(observed, each - mean, 0) for each, mean in zip(templates, self.means, strict=True)
         ]
+        self._by_power: tuple[Modes, Modes] | None = None
+        self.is_standard = dipole and weights is None
         self._components = np.empty((self._low + len(templates), mode_count(lmax)))
         if dipole:
             times_low_modes(mask_modes, self._components[:LOW_MODES])
@@ -75,11 +76,30 @@ class Footprint:
 
     def without_template(self, index: int) -> "Footprint":
         other = copy.copy(self)
-        other.leaves_template_in = True
+        other.is_standard, other.means = False, np.delete(self.means, index)
         other._templates = self._templates[:index] + self._templates[index + 1 :]
         kept = np.arange(len(self._gram)) != self._low + index
         other._components, other._gram = self._components[kept], self._gram[np.ix_(kept, kept)]
         other._orthonormalise()
+        return other
+
+    def fitting_by_power(self, templates: Array, power: Spectrum, workers: int = 1) -> "Footprint":
+        """The same less a stack of further templates, whose fit is weighted by the map's `power`.
+
+        A plain fit would take much of the quadrupole for the Galaxy. Harmonics then end where `power` does.
+        """
+        if not len(templates):
+            return self
+        masked, whitening = (
+            self.analyse(templates, len(power) - 1, workers),
+            per_mode(np.r_[0, 0, power[2:] ** -0.5]),
+        )
+        units = masked / np.linalg.norm(masked * whitening, axis=1, keepdims=True).clip(1e-300)
+        other = copy.copy(self)
+        other.is_standard, other._by_power = (
+            False,
+            (units, np.linalg.pinv(units * whitening, 1e-6) * whitening[:, None]),
+        )
         return other
 
     def squared(self, lmax: int, workers: int = 1) -> "Footprint":
@@ -102,26 +122,25 @@ class Footprint:
 
     def analyse(self, maps: Array, lmax: int, workers: int = 1) -> Modes:
         """A M̃ y, for a stack of maps that are zero where they are not observed."""
-        data = np.empty((len(maps), mode_count(lmax)))
+        return self.separate(maps, lmax, workers)[0]
+
+    def separate(self, maps: Array, lmax: int, workers: int = 1) -> tuple[Modes, Array]:
+        """A M̃ y, and the amplitudes that were removed: of the modes with l <= 1, then of the templates."""
+        data, amplitudes = np.empty((len(maps), mode_count(lmax))), np.empty((len(maps), len(self._gram)))
         for rows in slices(len(maps), max(1, PIXELS_AT_ONCE // maps.shape[1])):
             data[rows] = self.harmonics(maps[rows], lmax, workers)
-            self.remove_fit(data[rows], maps[rows])
-        return data
+            # Sums in a fixed order, which BLAS does not promise for stacks of different heights.
+            fit = (self._overlaps(data[rows], maps[rows])[:, None] * self._whitening.T).sum(-1)
+            for column, component in zip(fit.T, with_lmax(self._removed, lmax), strict=True):
+                data[rows] -= column[:, None] * component
+            amplitudes[rows] = (fit[:, None] * self._whitening).sum(-1)
+        if self.dipole:
+            amplitudes[:, 0] -= np.vecdot(amplitudes[:, LOW_MODES:], self.means) * math.sqrt(4 * math.pi)
+        return self._less_fit_by_power(data), amplitudes
 
     def harmonics(self, maps: Array, lmax: int, workers: int = 1) -> Modes:
         """A M y, with nothing removed. Double precision lets a large monopole or dipole leave no trace."""
         return self._turned(analyse(self._weigh(maps), lmax, workers, dtype=float), workers)
-
-    def remove_fit(self, harmonics: Modes, maps: Sequence[Array] | Array = ()) -> Array:
-        """Turn a stack of A M y into A M̃ y in place. Only templates need the `maps` themselves.
-
-        It returns the amplitudes that were removed: of the four modes with l <= 1, then of the templates.
-        """
-        # Sums in a fixed order, which BLAS does not promise for stacks of different heights.
-        fit = (self._overlaps(harmonics, maps)[:, None] * self._whitening.T).sum(-1)
-        for amplitudes, component in zip(fit.T, with_lmax(self._removed, lmax_of(harmonics)), strict=True):
-            harmonics -= amplitudes[:, None] * component
-        return (fit[:, None] * self._whitening).sum(-1)
 
     def removed_maps(self, workers: int = 1) -> Iterator[Array]:
         """The maps whose harmonics are the rows of ``projected_mask.removed``."""
@@ -141,7 +160,7 @@ class Footprint:
         removed = self._removed.astype(modes.dtype, copy=False)
         fit = np.vecdot(modes[..., None, :], with_lmax(removed, lmax))
         masked -= (fit[..., None, :] @ with_lmax(removed, lmax_out))[..., 0, :]
-        return masked
+        return self._less_fit_by_power(masked)
 
     def coupling(self, lmax_out: int, other: "Footprint | None" = None) -> Array:
         """The matrix from a true spectrum up to `lmax` to the masked one, alone or across two masks."""
@@ -168,6 +187,12 @@ class Footprint:
     @property
     def _mask_modes(self) -> Modes:
         return self._operators[self.lmax].mask_modes
+
+    def _less_fit_by_power(self, masked: Modes) -> Modes:
+        if self._by_power is not None:
+            templates, weights = self._by_power
+            masked -= masked @ weights @ templates
+        return masked
 
     def _turned(self, modes: Modes, workers: int) -> Modes:
         return modes if self.rotation is None else rotate(modes, self.rotation, workers)

@@ -4,8 +4,8 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
-from isw.harmonics.masked.footprint import LOW_MODES, Footprint
-from isw.harmonics.modes import cross_power, mode_count, multiplicity, per_mode, with_lmax
+from isw.harmonics.masked.footprint import Footprint
+from isw.harmonics.modes import cross_power, multiplicity, with_lmax
 from isw.harmonics.windows import gaussian_beam
 from isw.sky.checks.footprints import plane_brightness
 from isw.sky.kinetic import CMB_MICROKELVIN
@@ -14,9 +14,6 @@ from isw.sky.observed import ObservedSky
 TOLERATED_FRACTION = 0.25
 TOLERATED_SIGMA = 5
 BRIGHT_PLANE = 1.5
-MOST_COMPARED, COMPARED_MODES = 2048, mode_count(32)
-"""How many of a user's simulations are searched for repeats, and in how many modes."""
-SAME_SKY = 0.8
 T_CMB = CMB_MICROKELVIN / 1e6
 UNIT_SLIPS = {
     1e-12: "K, not µK",
@@ -56,21 +53,6 @@ def check_cmb_power(
         f"{names[row]} has {ratios[row]:.3g} times the theory's power at l <= {lmax}: {cause}. "
         f"If it is right as it stands, give check=False ({option}-no-check)"
     )
-
-
-def check_distinct_skies(largest: Modes, power: Spectrum, sky_fraction: float) -> None:
-    """Refuse simulations that repeat one CMB. `largest` holds the masked modes of each, from l = 2."""
-    whitened = largest / np.sqrt(per_mode(power)[LOW_MODES : LOW_MODES + largest.shape[1]].clip(1e-300))
-    whitened /= np.linalg.norm(whitened, axis=1, keepdims=True)
-    likeness = np.triu(whitened @ whitened.T, 1)
-    first, second = np.unravel_index(likeness.argmax(), likeness.shape)
-    # A small patch has few modes, so that unrelated skies can look alike too.
-    modes = sky_fraction * largest.shape[1]
-    if likeness[first, second] > max(SAME_SKY, np.sqrt(1 - np.exp(-50 / modes))):
-        raise InputError(
-            f"simulations[{first}] and simulations[{second}] hold the same CMB sky; the null maps must be "
-            "independent, and not all the same sky with other noise"
-        )
 
 
 def map_names(count: int, noun: str = "CMB map") -> list[str]:
