@@ -149,7 +149,7 @@ def test_a_weighted_footprint_equals_weighted_least_squares_on_pixels(dipole):
     footprint = Footprint(mask, 12, templates=[template], weights=weights, dipole=dipole)
     np.testing.assert_allclose(footprint.analyse(sky[None], 12)[0], analyse(rest * weights, 12), atol=1e-12)
     removed = analyse(np.array(list(footprint.removed_maps())), 12)
-    np.testing.assert_allclose(removed, footprint.projected_mask.removed, atol=1e-12)
+    np.testing.assert_allclose(removed, footprint.removed, atol=1e-12)
 
 
 GOOD = np.zeros((2, 25))

@@ -24,6 +24,8 @@ Saved = TypeVar("Saved", bound="Result")
 FORMAT_VERSION = 1
 UNSAVED = {"saved": False}
 """Metadata for a field that JSON leaves out. Such a field needs a default."""
+IN_SETTINGS = UNSAVED | {"in_settings": True}
+"""Metadata for a field that JSON holds, under the same name, in the result's record of its ``settings``."""
 NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 """JSON has no such numbers, so they are stored as these words."""
 
@@ -107,13 +109,11 @@ def restored(hint: Any, value: Any) -> Any:
         return None
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         hints, fields = typing.get_type_hints(hint), saved_fields(hint)
-        return hint(
-            **{
-                each.name: restored(hints[each.name], value[key])
-                for key, each in fields.items()
-                if key in value
-            }
-        )
+        own = {
+            each.name: restored(hints[each.name], value[key]) for key, each in fields.items() if key in value
+        }
+        recorded = (each.name for each in dataclasses.fields(hint) if "in_settings" in each.metadata)
+        return hint(**own, **{name: value["settings"][name] for name in recorded})
     if origin in (types.UnionType, typing.Union):
         options = [option for option in arguments if option is not type(None)]
         return restored(options[0], value) if len(options) == 1 else value

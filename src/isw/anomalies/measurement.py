@@ -53,7 +53,7 @@ class Measurement:
         self._mean_variance = formulae.mean_local_variance(
             cl * (window / self._divisor) ** 2, choices.disc_degrees
         )
-        self._mask_modes = footprint.operator(footprint.lmax).mask_modes
+        self._mask_modes = footprint.mask_modes
         self._mask_spectrum = None if footprint.full else cross_power(self._mask_modes, self._mask_modes)
         to_angles = formulae.over_pairs(
             formulae.correlation_matrix(np.cos(np.radians(ANGLES)), lmax), self._mask_spectrum

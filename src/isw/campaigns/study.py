@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from isw._base.types import Mask, Modes
 from isw._base.workers import in_threads
 from isw.campaigns.design import Design
 from isw.detection.classical import ClassicalTests
-from isw.detection.results import Estimate
-from isw.detection.three_step import Probes, Response, Tests, measure_response, probes_of, run_tests
+from isw.detection.results import Detection
+from isw.detection.three_step import Probes, Response, measure_response, probes_of, run_tests
 from isw.detection.workspace import Skies, Workspace
 from isw.harmonics.bands import selections
 from isw.mocks.simulator import MockSky
@@ -53,12 +53,8 @@ class Seen(NamedTuple):
     tracers: TracerSet
 
 
-class Tested(NamedTuple):
-    """One CMB map's results, and the factor that turns its amplitude into the paper's uncalibrated K4."""
-
-    tests: Tests
-    estimates: dict[str, Estimate]
-    to_k4: float
+Tested: TypeAlias = tuple[Detection, float]
+"""One CMB map's tests, and the factor that turns its amplitude into the paper's uncalibrated K4."""
 
 
 class Masks:
@@ -124,12 +120,11 @@ class Masks:
                 probes.signal.inpainted[index],
             )
             precision = np.sqrt(template / workspace.variance @ template)
-            tested.append(
-                [
-                    Tested(each, more, (each.response or 1) * precision)
-                    for each, more in zip(pair, estimates, strict=True)
-                ]
-            )
+            found = [
+                Detection(estimators=own, **{name: column[row] for name, column in pair.items()})
+                for row, own in enumerate(estimates)
+            ]
+            tested.append([(each, (each.response or 1) * precision) for each in found])
         return tested
 
     def _probes(self, skies: Sequence[Seen]) -> Probes:
@@ -189,23 +184,22 @@ class Study:
 
 def _record(sky: int, seed: int, full: list[Tested], masked: list[Tested]) -> Record:
     rows = [
-        {"sky": sky, "isw": isw, "masked": is_masked, "seed": seed, **_columns(tested[isw])}
+        {"sky": sky, "isw": isw, "masked": is_masked, "seed": seed, **_columns(*tested[isw])}
         for isw in (False, True)
         for is_masked, tested in ((False, full), (True, masked))
     ]
     if broken := {name for row in rows for name, value in row.items() if not math.isfinite(value)}:
         raise FloatingPointError(f"not finite: {', '.join(sorted(broken))}")
-    tests, _, to_k4 = masked[0]
+    tests, to_k4 = masked[0]
     assert tests.amplitude is not None
     null = tests.amplitude.null
     return Record(sky, rows, null_k4=None if sky or null is None else (null * to_k4).tolist())
 
 
-def _columns(tested: Tested) -> dict[str, Any]:
-    tests: Any = tested.tests
+def _columns(tests: Any, to_k4: float) -> dict[str, Any]:
     outcomes = {name: getattr(tests, name) for name in MAP_TESTS}
     fits = {"goodness_of_fit": tests.goodness_of_fit}
-    for estimator, estimate in tested.estimates.items():
+    for estimator, estimate in tests.estimators.items():
         outcomes |= {f"{estimator}_{name}": getattr(estimate, name) for name in CLASSICAL_TESTS}
         fits[f"{estimator}_goodness_of_fit"] = estimate.goodness_of_fit
 
@@ -223,5 +217,5 @@ def _columns(tested: Tested) -> dict[str, Any]:
     columns |= {f"{name}_pvalue": fit.pvalue for name, fit in fits.items()}
     return columns | {
         "response": float(tests.response),
-        "k4": float(tests.amplitude.value * tested.to_k4),
+        "k4": float(tests.amplitude.value * to_k4),
     }

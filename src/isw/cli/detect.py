@@ -7,9 +7,7 @@ from isw._base.sacc_files import sacc_library
 from isw.cli.map_options import map_option
 from isw.cli.null_maps import null_map_files, null_maps_option
 from isw.cli.outputs import Outputs, output_options
-from isw.cli.run_file import (
-    read_run_file,
-)
+from isw.cli.run_file import read_run_file
 from isw.cli.sky_options import SkyOptions, sky_options
 
 
@@ -98,7 +96,7 @@ def command(
         from isw.tracers.isw_field import reconstruct_isw
 
         shared = {name: options[name] for name in ("cosmology", "physics", "limber", "check", "workers")}
-        shared |= {name: result.settings[name] for name in ("lmax", "nside", "frame")}
+        shared |= {name: getattr(result, name) for name in ("lmax", "nside", "frame")}
         field = reconstruct_isw(sky.tracers, rng=result.seed, **shared)
         _write(wiener_map, [field.map, field.error_map], result)
 
@@ -107,4 +105,4 @@ def _write(path: str, values: Any, result: Any) -> None:
     from isw.sky.files.maps import write_map
     from isw.sky.skymap import SkyMap
 
-    write_map(path, SkyMap(values, frame=result.settings["frame"], unit="µK"))
+    write_map(path, SkyMap(values, frame=result.frame, unit="µK"))

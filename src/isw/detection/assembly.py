@@ -19,7 +19,7 @@ from isw.detection.classical import ClassicalTests
 from isw.detection.methods import Methods
 from isw.detection.results import Detection, Outcome, TracerSummary, previews_of
 from isw.detection.robustness import Checks
-from isw.detection.three_step import Probes, Tests, probes_of, run_tests
+from isw.detection.three_step import Fields, Probes, probes_of, run_tests
 from isw.detection.workspace import Workspace
 from isw.harmonics.bands import Band, selections, sky_lmax
 from isw.harmonics.modes import per_mode
@@ -35,8 +35,6 @@ from isw.tracers.tracer import Theory
 
 Column = tuple[Detection, ...]
 """One CMB map's detection for each band."""
-Fields = dict[str, Sequence[Any]]
-"""Fields of a `Detection`, each with a value for every CMB map."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,14 +111,19 @@ class Assembly:
         previews = [(each, *pictured) for each in previews_of(skies.filled, workspace.footprint)]
         rows = []
         for index, band in enumerate(self.bands):
-            columns = self._classical(workspace, band, data)
-            columns |= self._checked(workspace, cmb, band, probes, index, tests[index])
-            shared = self._of_tracers(workspace, cmb, band, probes)
-            shared |= {"seed": self.methods.seed, "settings": self._settings(workspace, cmb, band)}
+            columns = tests[index] | self._classical(workspace, band, data)
+            columns |= self._checked(workspace, cmb, band, probes, index, tests[index].get("exact", ()))
+            place = {
+                **asdict(band),
+                "nside": cmb.nside,
+                "frame": self.frame,
+                "sky_fraction": cmb.sky_fraction,
+            }
+            shared = self._of_tracers(workspace, cmb, band, probes) | place
+            shared |= {"seed": self.methods.seed, "settings": place | self._settings(workspace, cmb)}
             rows.append(
                 [
                     Detection(
-                        *tests[index][sky],
                         assumptions=stated_assumptions(workspace, owner, seen, band, self.frame),
                         doubts=tuple(dict.fromkeys([*owner.doubts, *seen.doubts])),
                         previews=previews[sky],
@@ -169,14 +172,14 @@ class Assembly:
         band: Band,
         probes: Probes,
         probe: int,
-        tests: list[Tests],
+        exact: Sequence[Outcome],
     ) -> Fields:
         """The fields that say how robust the exact amplitude is."""
         if (signal := probes.signal) is None:
             return {}
         expected, mean = signal.expected[probe], signal.expectation.signal[[probe]]
         checks = Checks(cmb, workspace, self.seen, self.frame, probes.band[probe], expected, mean)
-        amplitudes = [each.exact.value for each in tests if each.exact]
+        amplitudes = [each.value for each in exact]
         shifts = relative_shifts(workspace, self.seen, band, self._unstated_effects)
         fields: Fields = {
             "template_shifts": checks.template_shifts(amplitudes),
@@ -212,19 +215,15 @@ class Assembly:
             for tracer, fit, exact in zip_longest(self.seen.tracers, fits, alone)
         )
 
-    def _settings(self, workspace: Workspace, cmb: ObservedSky, band: Band) -> dict[str, Any]:
+    def _settings(self, workspace: Workspace, cmb: ObservedSky) -> dict[str, Any]:
         methods = self.methods
         return {
-            **asdict(band),
             "simulations": 0 if workspace.analytic else methods.simulations,
             "control_variate": methods.controlled,
             "physics": self.theory.options.get("physics") if self.theory else None,
             "own_simulations": workspace.own_skies is not None,
-            "nside": cmb.nside,
-            "frame": self.frame,
             "fwhm_arcmin": cmb.fwhm_arcmin,
             "pixel_window": cmb.pixel_window,
-            "sky_fraction": workspace.footprint.sky_fraction,
             "templates": cmb.template_names,
             "inpainting": {"lmax": workspace.lmax, **methods.inpainting},
             "bootstrap": {"method": methods.bootstrap, "resamples": methods.resamples},

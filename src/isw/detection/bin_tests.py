@@ -8,7 +8,7 @@ from isw._base.errors import InputError
 from isw._base.types import Array
 from isw.detection.results import GoodnessOfFit, Outcome
 from isw.detection.three_step import Scale, model_comparison
-from isw.stats.pvalues import RESOLVED_TAIL, counted_significance, matched_chi2_pvalue
+from isw.stats.pvalues import RESOLVED_TAIL
 from isw.theory.spectra import covariance_root
 
 
@@ -43,7 +43,7 @@ def fit_bins(
         weights = template @ whitening / information
         scale = Scale(float(np.sqrt(weights @ scatter.covariance @ weights)))
         moments = _quadratic_moments(offset, whitening @ scatter.untraced @ whitening.T)
-        fits = [_goodness_of_fit(misfit, degrees, *moments) for misfit in misfits]
+        fits = [GoodnessOfFit.of(misfit, degrees, *moments) for misfit in misfits]
     else:
         shrinking = _root(scatter.untraced) @ _root(scatter.covariance, inverse=True)
         residuals = null @ (whitening @ shrinking).T + offset
@@ -51,7 +51,7 @@ def fit_bins(
         scale = Scale.of(slopes)
         mean, variance = null_misfits.mean(), null_misfits.var(ddof=1)
         fits = [
-            _goodness_of_fit(misfit, degrees, mean, variance, 2 * mean**2 / variance, null_misfits)
+            GoodnessOfFit.of(misfit, degrees, mean, variance, 2 * mean**2 / variance, null_misfits)
             for misfit in misfits
         ]
     amplitudes = [scale.outcome(value) for value in np.vecdot(data, template) / information]
@@ -94,11 +94,3 @@ def _quadratic_moments(mean: Array, covariance: Array) -> tuple[float, float, fl
     variance = 2 * np.trace(square) + 4 * mean @ pushed
     third = 8 * np.sum(square * covariance) + 24 * pushed @ pushed
     return np.trace(covariance) + mean @ mean, variance, 8 * variance**3 / third**2
-
-
-def _goodness_of_fit(
-    misfit: float, degrees: int, mean: float, variance: float, shape: float, null: Array | None = None
-) -> GoodnessOfFit:
-    counted = None if null is None else counted_significance(misfit, null)
-    pvalue = counted.pvalue if counted else matched_chi2_pvalue(misfit, mean, variance, shape)
-    return GoodnessOfFit(float(misfit), float(mean), float(variance**0.5), degrees, pvalue)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import ducc0
 import numpy as np
 
-from isw._base.results import Result
+from isw._base.results import IN_SETTINGS, Result
 from isw._base.types import Array, Mask, Modes
 from isw._base.workers import worker_count
 from isw.harmonics.masked.footprint import Footprint
@@ -15,7 +15,7 @@ from isw.harmonics.modes import lmax_of, with_lmax
 from isw.harmonics.transforms import synthesise
 from isw.sky.resampling import values_at
 from isw.spectra.binnings import Binned
-from isw.stats.pvalues import Significance, paper_sigma
+from isw.stats.pvalues import Significance, counted_significance, matched_chi2_pvalue, paper_sigma
 from isw.tracers.bias_and_noise import TracerFit
 
 PREVIEW_LMAX = 64
@@ -73,6 +73,21 @@ class GoodnessOfFit:
     error: float
     modes: int
     pvalue: float
+
+    @classmethod
+    def of(
+        cls,
+        value: float,
+        modes: int,
+        mean: float,
+        variance: float,
+        shape: float | None = None,
+        null: Array | None = None,
+    ) -> "GoodnessOfFit":
+        """Counted among any `null` skies that resolve it, or else the tail of a χ² with these moments."""
+        counted = None if null is None else counted_significance(value, null)
+        pvalue = counted.pvalue if counted else matched_chi2_pvalue(value, mean, variance, shape)
+        return cls(float(value), float(mean), float(variance**0.5), modes, pvalue)
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,6 +213,8 @@ class Detection(Result):
     signal_to_noise_lost : float
         The share of the expected signal-to-noise ratio that the tracers' excess power has cost.
     sensitivities : tuple of Sensitivity
+    lmin, lmax, nside, frame, sky_fraction
+        The multipoles tested, and the CMB map's grid and observed share. `settings` records every option.
     """
 
     kind: ClassVar[str] = "detection"
@@ -225,13 +242,18 @@ class Detection(Result):
     doubts: tuple[str, ...] = ()
     signal_to_noise_lost: float = 0.0
     sensitivities: tuple[Sensitivity, ...] = ()
+    lmin: int = field(default=2, metadata=IN_SETTINGS)
+    lmax: int = field(default=2, metadata=IN_SETTINGS)
+    nside: int = field(default=1, metadata=IN_SETTINGS)
+    frame: str = field(default="galactic", metadata=IN_SETTINGS)
+    sky_fraction: float = field(default=1.0, metadata=IN_SETTINGS)
 
     @cached_property
     def isw_map(self) -> Array | None:
         """The ISW field of the inpainted tracers (Eq 20) in µK: RING, at the CMB map's nside and frame."""
         if self.isw_modes is None:
             return None
-        return synthesise(self.isw_modes, self.settings["nside"], worker_count())
+        return synthesise(self.isw_modes, self.nside, worker_count())
 
 
 @dataclass(frozen=True, eq=False)

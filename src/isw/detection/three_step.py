@@ -19,12 +19,14 @@ from isw.stats.pvalues import (
     Significance,
     controlled_significance,
     gaussian_significance,
-    matched_chi2_pvalue,
     simulated_significance,
 )
 from isw.tracers.model import TracerSet
 
 BOOTSTRAP_STREAM = 1
+
+Fields = dict[str, Sequence[Any]]
+"""Fields of a `Detection`, each with a value for every CMB map."""
 
 
 @dataclass(frozen=True)
@@ -50,18 +52,6 @@ class Probes:
     filled: Modes
     """The inpainted tracers that `galaxies` was made from."""
     signal: Signal | None = None
-
-
-class Tests(NamedTuple):
-    """The first fields of a `Detection`."""
-
-    correlation: Outcome | None
-    amplitude: Outcome | None = None
-    model: Outcome | None = None
-    exact: Outcome | None = None
-    goodness_of_fit: GoodnessOfFit | None = None
-    log_likelihood_ratio: float | None = None
-    response: float | None = None
 
 
 class Response(NamedTuple):
@@ -149,8 +139,8 @@ def _inpainted(workspace: Workspace, like: TracerSet, data: Modes) -> Modes:
 
 def run_tests(
     workspace: Workspace, probes: Probes, cmb: list[Skies], response: Response | None = None
-) -> list[list[Tests]]:
-    """Test each probe against its own stack of CMB maps. `response`, if given, stands for every probe's."""
+) -> list[Fields]:
+    """Test each probe against its own stack of CMB maps. Any `response` stands for every probe's."""
     signal, variance = probes.signal, workspace.variance
     on_filled = [probes.galaxies / np.vecdot(probes.galaxies, probes.galaxies)[:, None]]
     on_data = on_filled[0]
@@ -163,7 +153,7 @@ def run_tests(
     tests = []
     for probe, (data, filled) in enumerate(cmb):
         band = probes.band[probe]
-        columns: dict[str, list[Any]] = {}
+        columns: Fields = {"correlation": [None] * len(data)}
         if scales:
             slopes = [scales[0][probe].outcome(value) for value in np.vecdot(filled, on_filled[0][probe])]
             columns["correlation"] = _with_bootstrap(slopes, filled, probes.galaxies[probe], band, workspace)
@@ -177,8 +167,7 @@ def run_tests(
             own = own._replace(amplitude=own.amplitude / exact.gain[probe])
             raw = np.vecdot(filled, on_filled[1][probe])
             columns |= _inpainted_tests(workspace, probes, probe, filled, raw, scales[1][probe], own)
-        rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        tests.append([Tests(**{"correlation": None} | row) for row in rows])
+        tests.append(columns)
     return tests
 
 
@@ -190,7 +179,7 @@ def _inpainted_tests(
     raw: Array,
     scale: Scale,
     response: Response,
-) -> dict[str, list[Any]]:
+) -> Fields:
     """Tests 2 and 3, and the goodness of fit, for each sky with these `raw` amplitudes."""
     assert probes.signal is not None
     band, template = probes.band[probe], probes.signal.inpainted[probe]
@@ -201,7 +190,7 @@ def _inpainted_tests(
     return {
         "amplitude": with_total_errors(amplitudes, probes.signal.expectation.relative_variance[probe]),
         "model": models,
-        "goodness_of_fit": [_goodness_of_fit(misfit, response, int(band.sum())) for misfit in misfits],
+        "goodness_of_fit": [GoodnessOfFit.of(misfit, int(band.sum()), *response[1:]) for misfit in misfits],
         "log_likelihood_ratio": [model.value / 2 for model in models],
         "response": [float(response.amplitude)] * len(filled),
     }
@@ -326,11 +315,3 @@ def _with_bootstrap(
 def _misfit(filled: Modes, template: Modes, band: Array, variance: Modes) -> Array:
     """K5 (Eq 23)."""
     return np.vecdot((filled - template) ** 2, band / variance)
-
-
-def _goodness_of_fit(misfit: float, response: Response, modes: int) -> GoodnessOfFit:
-    """The tail of a scaled χ² with the mean and variance that K5 has under the model."""
-    _, mean, variance = map(float, response)
-    return GoodnessOfFit(
-        float(misfit), mean, variance**0.5, modes, matched_chi2_pvalue(misfit, mean, variance)
-    )

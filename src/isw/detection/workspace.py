@@ -155,9 +155,7 @@ class Workspace:
         """How the two masks mix the multipoles, up to `lmax`, of a tracer's spectrum with the CMB."""
         couplings = self._couplings.setdefault(tracer, {})
         if lmax not in couplings:
-            couplings[lmax] = Coupling.of(
-                tracer.projected_mask, self.footprint.projected_mask, lmax, self.workers
-            )
+            couplings[lmax] = Coupling.of(tracer, self.footprint, lmax, self.workers)
         return couplings[lmax]
 
     def wiener_weights(self, weights: Modes) -> Modes:

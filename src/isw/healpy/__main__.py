@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from isw.healpy._modules import install
-from isw.healpy._profile import Profile
+from isw.healpy._profile import Profiler
 
 USAGE = """usage: python -m isw.healpy [--profile] (SCRIPT | -m MODULE) [ARGS ...]
 
@@ -27,7 +27,7 @@ def main(arguments: list[str]) -> int:
     install()
     if not profiled:
         return _run(arguments)
-    profile = Profile()
+    profile = Profiler()
     profile.start()
     try:
         return _run(arguments)

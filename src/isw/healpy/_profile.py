@@ -16,7 +16,7 @@ from isw.healpy._modules import replace_everywhere
 from isw.healpy._rotation import Rotator
 
 
-class Profile(logging.Handler):
+class Profiler(logging.Handler):
     """Times the outermost calls. What they call in turn, accelerated or not, counts towards them."""
 
     def __init__(self) -> None:

@@ -17,10 +17,9 @@ MOST_NAMED = 3
 
 
 def describe(result: Detection) -> Report:
-    settings = result.settings
     tables = [_tests(result), *_tracers(result), _excess(result), _templates(result), _null_tests(result)]
     return Report(
-        f"ISW detection, multipoles {settings['lmin']} to {settings['lmax']}",
+        f"ISW detection, multipoles {result.lmin} to {result.lmax}",
         " ".join([*failed_checks(result), _verdict(result), *caveats(result)]),
         tables,
         [*result.assumptions, f"The seed is {result.seed}."],
@@ -67,7 +66,7 @@ def named_tests(result: Detection) -> list[tuple[str, Outcome]]:
 
 
 def _tests(result: Detection) -> Table:
-    tests, whole_sky = named_tests(result), result.settings["sky_fraction"] == 1
+    tests, whole_sky = named_tests(result), result.sky_fraction == 1
     bootstrap = any(outcome.bootstrap_pvalue is not None for _, outcome in tests)
     # The bootstrap flips the signs of modes, which a mask ties together. Its p-values are then too small.
     asked = result.settings["bootstrap"] != {"method": "restricted", "resamples": 9999}

@@ -51,7 +51,7 @@ def _table(result: DetectionGrid, title: str, heading: str, cells: Cells, notes:
 
 
 def _range(detection: Detection) -> Cell:
-    return span(detection.settings["lmin"], detection.settings["lmax"])
+    return span(detection.lmin, detection.lmax)
 
 
 def _scores(detection: Detection) -> Iterable[tuple[str, str]]:

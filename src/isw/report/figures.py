@@ -132,10 +132,8 @@ def _of_detection(result: Detection) -> Iterator[Captioned]:
 def _of_grid(result: DetectionGrid) -> Iterator[Captioned]:
     caption = "The points share one sky, so they are not independent."
     yield Captioned("Significance by map and range", detection.grid_significances(result), caption)
-    widest = max(
-        (row[0] for row in result.detections), key=lambda each: each.settings["lmax"] - each.settings["lmin"]
-    )
-    shown = "For {name}, ℓ = {lmin}–{lmax}.".format(name=result.maps[0], **widest.settings)
+    widest = max((row[0] for row in result.detections), key=lambda each: each.lmax - each.lmin)
+    shown = f"For {result.maps[0]}, ℓ = {widest.lmin}–{widest.lmax}."
     for title, figure, caption in _of_detection(widest):
         yield Captioned(title, figure, f"{shown} {caption}")
 

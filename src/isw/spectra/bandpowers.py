@@ -249,7 +249,7 @@ def _joined(edges: Array, first: Footprint, second: Footprint, fewest_modes: int
     """Those of `edges` that leave bands which the two masks can tell apart, and which hold enough modes."""
     overlap = first.overlap(second)
     narrowest = separable_width(first.mask_power(second)[: 3 * min(first.nside, second.nside)], overlap)
-    projected = max(len(each.projected_mask.removed) for each in (first, second))
+    projected = max(len(each.removed) for each in (first, second))
     # The modes below each edge, less those that went with the monopole, dipole and templates.
     modes = np.maximum(overlap * edges**2 - projected, overlap * (edges**2 - 4) / 2)
     kept = [0]

@@ -76,9 +76,10 @@ class MapPair:
         """About how much of each multipole the projections leave, in the three spectra."""
         length, kept = min(self.lmax, MOST_PROJECTED_LMAX) + 1, []
         for footprint in self.first.footprint, self.second.footprint:
-            mask = footprint.projected_mask
-            removed = with_lmax(mask.removed, length - 1)
-            kept.append(1 - cross_power(removed, removed).sum(0) * np.sqrt(4 * np.pi) / mask.modes[0])
+            removed = with_lmax(footprint.removed, length - 1)
+            kept.append(
+                1 - cross_power(removed, removed).sum(0) * np.sqrt(4 * np.pi) / footprint.mask_modes[0]
+            )
         shares = np.ones((3, self.lmax + 1))
         shares[:, :length] = np.clip([*kept, np.minimum(*kept)], 1e-6, 1)
         return shares
@@ -98,7 +99,7 @@ class MapPair:
         draw on every scale down to the pixel.
         """
         first, second = self.first.footprint, self.second.footprint
-        removed = first.projected_mask.removed, second.projected_mask.removed
+        removed = first.removed, second.removed
         if self.one_footprint and not first.weighted:
             return self.overlaps[2] - cross_power(removed[0], removed[0]).sum(0)
         power = np.full(self.lmax + 1, self.overlaps[2])
@@ -176,7 +177,7 @@ class MapPair:
 
     def _coupling(self, first: Footprint, second: Footprint) -> Coupling:
         rough = first.has_templates or second.has_templates
-        return Coupling.of(first.projected_mask, second.projected_mask, self.lmax, self.workers, rough=rough)
+        return Coupling.of(first, second, self.lmax, self.workers, rough=rough)
 
 
 def smoothed(spectra: Array, responses: Array) -> Array:

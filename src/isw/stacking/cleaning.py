@@ -1,7 +1,5 @@
 """The monopole, dipole and templates, removed from maps or from a stack's weights in pixel space."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from isw._base.types import Array
@@ -14,34 +12,24 @@ PIECES = 16
 """A fixed number, so that sums do not depend on the threads."""
 
 
-@dataclass(frozen=True, eq=False)
-class Cleaner:
-    """`components` are orthonormal maps that are zero where nothing is observed."""
+def removed_components(footprint: Footprint, workers: int) -> Array:
+    """Orthonormal maps that are zero where nothing is observed."""
+    components = np.empty((len(footprint.removed), footprint.observed.size))
+    for row, component in zip(components, footprint.removed_maps(workers), strict=True):
+        np.multiply(component, np.sqrt(pixel_area(footprint.nside)), out=row)
+    return components
 
-    components: Array
 
-    @classmethod
-    def of(cls, footprint: Footprint, workers: int) -> "Cleaner":
-        components = np.empty((len(footprint.projected_mask.removed), footprint.observed.size))
-        for row, component in zip(components, footprint.removed_maps(workers), strict=True):
-            np.multiply(component, np.sqrt(pixel_area(footprint.nside)), out=row)
-        return cls(components)
+def cleaned(maps: Array, components: Array, workers: int) -> Array:
+    """In place. The projection is symmetric, so cleaning a stack's weights cleans every map for it."""
+    amplitudes = products(maps, components, workers)
 
-    def cleaned(self, maps: Array, workers: int) -> Array:
-        """A copy in double precision."""
-        copy = maps.astype(float)
-        self.clean(copy, workers)
-        return copy
+    def subtract(blocks: list[slice]) -> None:
+        for block in blocks:
+            maps[:, block] -= amplitudes @ components[:, block]
 
-    def clean(self, maps: Array, workers: int) -> None:
-        """In place. The projection is symmetric, so cleaning a stack's weights cleans every map for it."""
-        amplitudes = products(maps, self.components, workers)
-
-        def subtract(blocks: list[slice]) -> None:
-            for block in blocks:
-                maps[:, block] -= amplitudes @ self.components[:, block]
-
-        run_all(subtract, _pieces(len(maps), maps.shape[1]), workers)
+    run_all(subtract, _pieces(len(maps), maps.shape[1]), workers)
+    return maps
 
 
 def products(first: Array, second: Array, workers: int) -> Array:

@@ -124,13 +124,13 @@ class MapPower:
 
 
 @dataclass(frozen=True, eq=False)
-class Response:
+class PowerResponse:
     """What unit power at each multipole, and on all smaller scales, adds to the covariance of some stacks."""
 
     by_multipole: Array
 
     @classmethod
-    def of(cls, weights: Array, lmax: int, workers: int) -> "Response":
+    def of(cls, weights: Array, lmax: int, workers: int) -> "PowerResponse":
         modes, area = analyse(weights, lmax, workers), pixel_area(nside_of(weights))
         parts = np.empty((lmax + 2, len(weights), len(weights)))
         for ell in range(lmax + 1):

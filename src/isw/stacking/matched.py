@@ -19,7 +19,7 @@ from isw.harmonics.transforms import analyse, pixel_area, synthesise
 from isw.harmonics.windows import pixel_window
 from isw.sky.frames import angles_of
 from isw.stacking.apertures import Apertures, Centres
-from isw.stacking.cleaning import Cleaner
+from isw.stacking.cleaning import cleaned
 
 Shape: TypeAlias = Callable[[Array], Array]
 ShapeLike: TypeAlias = Shape | tuple[Array, Array] | FilePath
@@ -52,7 +52,7 @@ def paint_matched(
     shape: Shape,
     power: Spectrum,
     window: Spectrum,
-    cleaner: Cleaner,
+    components: Array,
     coverage: float,
     maps: Array,
     workers: int,
@@ -86,7 +86,7 @@ def paint_matched(
     for weights, own in zip(maps, factors.astype(np.float32), strict=True):
         modes = sum(per_mode(own[:, index]) * points[:, index] for index in range(len(nodes)))
         filtered, signal = synthesise(np.asarray(modes), nside, workers) * centres.observed
-        response = filtered @ cleaner.cleaned(signal[None], workers)[0]
+        response = filtered @ cleaned(signal[None].astype(float), components, workers)[0]
         if not response > 0:
             raise InputError("the matched filter sees nothing of this shape; check shape, radii and the mask")
         np.divide(filtered, response, out=weights, casting="unsafe")

@@ -16,8 +16,8 @@ from isw.harmonics.transforms import pixel_area
 from isw.sky.map_power import checked_harmonics, expected_cmb
 from isw.sky.observed import ObservedSky
 from isw.stacking.apertures import Apertures, Centres
-from isw.stacking.cleaning import Cleaner, products
-from isw.stacking.covariance import MapPower, Response, harmonic_limit
+from isw.stacking.cleaning import cleaned, products, removed_components
+from isw.stacking.covariance import MapPower, PowerResponse, harmonic_limit
 from isw.stacking.image import stacked_images
 from isw.stacking.matched import ShapeLike, as_shape, paint_matched
 from isw.stacking.results import Profile
@@ -29,14 +29,14 @@ PROFILE_REACH = {"top_hat": 1.5, "matched": 3.0}
 PIXELS_AT_ONCE = 2**21
 
 
-class Measurement(NamedTuple):
+class Filtered(NamedTuple):
     """Of one filter at some radii. `values` has a row for each map."""
 
     radii: Array
     values: Array
     expected: Array | None
     counts: Array
-    response: Response
+    response: PowerResponse
 
     def profile(self, row: int, power: Array) -> Profile:
         missing = np.where(self.counts > 0, 0, np.nan)
@@ -54,7 +54,7 @@ class Stacker:
 
     sky: ObservedSky
     centres: Centres
-    cleaner: Cleaner
+    components: Array
     power: MapPower
     coverage: float
     workers: int
@@ -65,27 +65,29 @@ class Stacker:
         cls, sky: ObservedSky, centres: Centres, tt: Spectrum, angle: float, coverage: float, workers: int
     ) -> "Stacker":
         """The maps' power is measured as far as a filter of this `angle` sees."""
-        cleaner = _checked_cleaner(sky, tt, workers)
+        components = _checked_components(sky, tt, workers)
         power = MapPower.of(tt, sky, harmonic_limit(angle, sky.nside), workers)
-        return cls(sky, centres, cleaner, power, coverage, workers)
+        return cls(sky, centres, components, power, coverage, workers)
 
-    def measure(self, filter: str, radii: Array, shape: ShapeLike | None = None) -> Measurement:
+    def measure(self, filter: str, radii: Array, shape: ShapeLike | None = None) -> Filtered:
         lmax = harmonic_limit(finest_angle(filter, radii, self.centres), self.sky.nside)
         weights = np.zeros((len(radii), self.sky.observed.size), np.float32)
         common = self.coverage, weights, self.workers
         if filter == "matched":
             power, window = self.power.theory, self.sky.window(lmax)
-            counts = paint_matched(self.centres, radii, as_shape(shape), power, window, self.cleaner, *common)
+            counts = paint_matched(
+                self.centres, radii, as_shape(shape), power, window, self.components, *common
+            )
         else:
             counts = APERTURES[filter](radii).paint(self.centres, *common)
-        self.cleaner.clean(weights, self.workers)
+        cleaned(weights, self.components, self.workers)
         values = np.hstack([products(weights, maps, self.workers) for maps in self.cleaned_maps()]).T
         expected = None
         if self.prediction is not None:
             expected = products(weights, self.prediction[None], self.workers)[:, 0]
-        return Measurement(radii, values, expected, counts, Response.of(weights, lmax, self.workers))
+        return Filtered(radii, values, expected, counts, PowerResponse.of(weights, lmax, self.workers))
 
-    def rings_beside(self, filter: str, found: Measurement) -> Measurement:
+    def rings_beside(self, filter: str, found: Filtered) -> Filtered:
         """The profile that goes with a filter. Each ring is at least a pixel wide."""
         if filter == "profile":
             return found
@@ -97,7 +99,7 @@ class Stacker:
         """A few at a time. The weights are clean too, but their single precision would let a monopole in."""
         maps = np.atleast_2d(self.sky.values)
         for rows in slices(len(maps), max(1, PIXELS_AT_ONCE // maps.shape[1])):
-            yield self.cleaner.cleaned(maps[rows], self.workers)
+            yield cleaned(maps[rows].astype(float), self.components, self.workers)
 
     def each_map(self, image_reach: float | None) -> Iterator[tuple[Array, bool, Array | None]]:
         """Its power, whether that was measured on it, and its stacked image if that has a reach."""
@@ -119,13 +121,13 @@ def check_size(objects: int, radii: int, further_bytes: int) -> None:
     check_memory(200 * objects * radii + further_bytes, job, "use fewer radii, or a map of lower nside")
 
 
-def _checked_cleaner(sky: ObservedSky, tt: Spectrum, workers: int) -> Cleaner:
+def _checked_components(sky: ObservedSky, tt: Spectrum, workers: int) -> Array:
     """Its footprint also serves to check the map's power on the scales that `detect` checks."""
     lmax = min(DEFAULT_LMAX, 2 * sky.nside, len(tt) - 1)
     footprint, power = expected_cmb(sky, tt, sky_lmax(lmax, sky.nside), workers=workers)
     if sky.check:
         checked_harmonics(sky, footprint, power, lmax, workers)
-    return Cleaner.of(footprint, workers)
+    return removed_components(footprint, workers)
 
 
 def check_counts(counts: Array, radii: Array, nside: int) -> None:

@@ -18,10 +18,10 @@ from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
 from isw.sky.templates import TemplatesLike, shared_templates
 from isw.stacking.apertures import Centres
-from isw.stacking.cleaning import Cleaner
+from isw.stacking.cleaning import cleaned, removed_components
 from isw.stacking.expectation import amplitude_of, predicted
 from isw.stacking.matched import ShapeLike
-from isw.stacking.measurement import APERTURES, Measurement, Stacker, check_counts, check_size, finest_angle
+from isw.stacking.measurement import APERTURES, Filtered, Stacker, check_counts, check_size, finest_angle
 from isw.stacking.objects import Objects, ObjectsLike, as_objects
 from isw.stacking.results import Stack
 from isw.stacking.scan import TAILS, Scan
@@ -208,16 +208,16 @@ def stack_values(
     centres, maps = Centres.of(found, sky.observed, sky.frame), np.atleast_2d(sky.values)
     centres.check_fit(radii.max())
     check_size(len(found), len(radii), 8 * len(maps) * len(found) * len(radii))
-    cleaner = Cleaner.of(sky.footprint(2, name="the CMB map", workers=threads), threads)
+    components = removed_components(sky.footprint(2, name="the CMB map", workers=threads), threads)
     values = np.empty((len(maps), len(found), len(radii)))
     for own, row in zip(values, maps, strict=True):
-        cleaned = cleaner.cleaned(row[None], threads)[0]
-        own[centres.order] = apertures.of_each_object(centres, cleaned, coverage, threads).T
+        (clean,) = cleaned(row[None].astype(float), components, threads)
+        own[centres.order] = apertures.of_each_object(centres, clean, coverage, threads).T
     return values if sky.values.ndim == 2 else values[0]
 
 
 def _stacks(
-    stacker: Stacker, filter: str, found: Measurement, scan: Scan, shared: dict[str, Any]
+    stacker: Stacker, filter: str, found: Filtered, scan: Scan, shared: dict[str, Any]
 ) -> Iterator[Stack]:
     rings, count = stacker.rings_beside(filter, found), len(found.values)
     each_map = stacker.each_map(rings.radii[-1] if count <= MOST_IMAGES else None)

@@ -45,8 +45,8 @@ def check_leakage(tt: Spectrum, cmb: ObservedSky, bands: Sequence[Band], workers
     if not cmb.check or end >= min(limit, 3 * cmb.nside) or cmb.observed.all():
         return
     power = power_in_maps(continued(tt, limit), cmb, cmb, limit)
-    mask = cmb.footprint(limit, workers=workers).projected_mask
-    parts = Coupling.of(mask, mask, limit, workers).response(np.eye(lmax + 1)) * power
+    footprint = cmb.footprint(limit, workers=workers)
+    parts = Coupling.of(footprint, footprint, limit, workers).response(np.eye(lmax + 1)) * power
     for band in bands:
         ell = slice(band.lmin, band.lmax + 1)
         shares = parts[ell, end + 1 :].sum(1) / parts[ell, : end + 1].sum(1)

@@ -81,7 +81,7 @@ def _without_comment(cells: list[str], width: int) -> list[str]:
     return cells
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     dialect: Dialect
     columns: list[Column]
     start: int
@@ -119,7 +119,7 @@ def head_of(file: IO[str], source: str) -> list[str]:
     return head
 
 
-def find_layout(head: Sequence[str], expected: Expected, source: str) -> Layout:
+def find_layout(head: Sequence[str], expected: Expected, source: str) -> TextLayout:
     """Try each separator, and keep the one under which the heading and the rows agree best."""
     text = "".join(head)
     trials = []
@@ -133,7 +133,7 @@ def find_layout(head: Sequence[str], expected: Expected, source: str) -> Layout:
     return best[1]
 
 
-def _trial(head: Sequence[str], mark: str, expected: Expected) -> tuple[tuple[float, ...], Layout] | None:
+def _trial(head: Sequence[str], mark: str, expected: Expected) -> tuple[tuple[float, ...], TextLayout] | None:
     dialect = Dialect(mark)
     if any(re.match(_IDENTIFIER, line) for line in head):
         firsts = [row.cells[0] for row in dialect.rows(head) if sum(map(_is_value, row.cells)) > 1]
@@ -170,7 +170,7 @@ def _trial(head: Sequence[str], mark: str, expected: Expected) -> tuple[tuple[fl
     agreement = len(sample) if known else votes[width] - len(sample) * len(angles) / width / 2
     merit = min(sum(map(_is_numeric, cells)), 2), known, agreement
     rows, commented = [row for row in filled if row.start >= start], bool(heading and not heading.uncommented)
-    return merit, Layout(dialect, columns, start, rows, frozenset(angles), commented)
+    return merit, TextLayout(dialect, columns, start, rows, frozenset(angles), commented)
 
 
 def _is_value(cell: str) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.tables.cells import MISSING, Notation, decimal_marks, is_number, sexagesimal
-from isw._base.tables.layout import Expected, Layout, Row, find_layout
+from isw._base.tables.layout import Expected, Row, TextLayout, find_layout
 from isw._base.tables.table import Table
 from isw._base.types import Array
 from isw._base.workers import in_threads
@@ -68,7 +68,7 @@ def _line_count(raw: bytes) -> int:
 
 
 def _notation(
-    rows: list[Row], layout: Layout, indices: Sequence[int], source: str, *, bulk: bool
+    rows: list[Row], layout: TextLayout, indices: Sequence[int], source: str, *, bulk: bool
 ) -> Notation:
     """A comma is a decimal mark or sets thousands apart, and the other cells must show which."""
     numeric = indices if bulk else [index for index, column in enumerate(layout.columns) if column.numeric]
@@ -89,7 +89,7 @@ def _notation(
 @dataclass(frozen=True)
 class _Parser:
     source: str
-    layout: Layout
+    layout: TextLayout
     indices: Sequence[int]
     notation: Notation
     bulk: bool

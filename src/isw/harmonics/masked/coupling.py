@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import ducc0
 import numpy as np
 
-from isw._base.types import Array, Modes, Spectrum
+from isw._base.types import Array, Spectrum
 from isw._base.workers import slices
 from isw._core.legendre import polynomials
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import cross_power, lmax_of, multiplicity, per_mode, with_length, with_lmax
+
+if TYPE_CHECKING:
+    from isw.harmonics.masked.footprint import Footprint
 
 NODES_AT_ONCE = 128
 """Enough for fast matrix products, and few enough for their Legendre values to stay in cache."""
@@ -19,25 +22,6 @@ MOST_PROJECTED_LMAX = 64
 RESOLVED_SHARE = 0.75
 FEWEST_PAIRS = 0.2
 """Of those at zero separation. With fewer, undoing the masks mostly amplifies noise."""
-
-
-class ProjectedMask(NamedTuple):
-    """G̃ = G − UᵀU: a mask's modes, and as rows of U those of the components removed from its pixels."""
-
-    modes: Modes
-    removed: Modes
-    nside: int
-
-    def resolved_lmax(self, other: "ProjectedMask") -> int:
-        """Beyond 3 nside the harmonics of a mask show the pixel lattice, and no longer its shape."""
-        return min(lmax_of(self.modes), lmax_of(other.modes), 3 * min(self.nside, other.nside))
-
-    def overlap(self, other: "ProjectedMask") -> float:
-        """The mean of the two masks' product."""
-        lmax = self.resolved_lmax(other)
-        return float(np.einsum("m,m", with_lmax(self.modes, lmax), with_lmax(other.modes, lmax))) / (
-            4 * np.pi
-        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +40,12 @@ class Coupling:
 
     @classmethod
     def of(
-        cls, first: ProjectedMask, second: ProjectedMask, lmax: int, workers: int = 1, *, rough: bool = False
+        cls, first: "Footprint", second: "Footprint", lmax: int, workers: int = 1, *, rough: bool = False
     ) -> "Coupling":
         """`rough` says that the removed components have small scales of their own, as templates do."""
-        shared = min(lmax_of(first.modes), lmax_of(second.modes))
-        power = cross_power(with_lmax(first.modes, shared), with_lmax(second.modes, shared))
-        overlap = first.overlap(second)
+        shared = min(lmax_of(first.mask_modes), lmax_of(second.mask_modes))
+        power = cross_power(with_lmax(first.mask_modes, shared), with_lmax(second.mask_modes, shared))
+        overlap = first.harmonic_overlap(second)
         # A monopole and a dipole resemble higher multipoles on a smaller patch.
         reach = MOST_PROJECTED_LMAX if rough else math.ceil(16 / max(overlap, 1e-6) ** 0.5)
         loss = _projection_loss(first, second, min(reach, shared // 2, MOST_PROJECTED_LMAX, lmax), workers)
@@ -141,13 +125,13 @@ def coupling_matrix(mask_power: Spectrum, lmax_out: int, lmax_in: int, binning: 
     return matrix * multiplicity(lmax_in)
 
 
-def _projection_loss(first: ProjectedMask, second: ProjectedMask, lmax: int, workers: int) -> Array:
+def _projection_loss(first: "Footprint", second: "Footprint", lmax: int, workers: int) -> Array:
     """G₁ C G₂ − G̃₁ C G̃₂ = G̃₁ C U₂ᵀU₂ + U₁ᵀU₁ C G₂, as a spectrum, for a unit C at each multipole."""
     each_multipole = per_mode(np.eye(lmax + 1))
     loss = np.zeros((lmax + 1, lmax + 1))
     own = with_lmax(first.removed, lmax)
     for mask, projected, other in ((first, own, second), (second, own[:0], first)):
-        operator = MaskedOperator(mask.modes, lmax)
+        operator = MaskedOperator(mask.mask_modes, lmax)
         for component in with_lmax(other.removed, lmax):
             parts = each_multipole * component
             masked = operator.apply(parts, workers=workers) - parts @ projected.T @ projected

@@ -9,7 +9,7 @@ import numpy as np
 from isw._base.types import Array, Mask, Modes, Spectrum
 from isw._base.workers import slices
 from isw._core.masked import times_low_modes
-from isw.harmonics.masked.coupling import ProjectedMask, coupling_matrix
+from isw.harmonics.masked.coupling import coupling_matrix
 from isw.harmonics.masked.operator import MaskedOperator
 from isw.harmonics.modes import cross_power, lmax_of, mode_count, per_mode, with_lmax
 from isw.harmonics.transforms import analyse, nside_of, pixel_area, rotate, synthesise
@@ -25,6 +25,8 @@ class Footprint:
     of different nside therefore meet without any interpolation. `weights`, which are zero where nothing
     is observed, take the mask's place in both the product and the fit. Without `dipole`, only the
     templates are removed. A footprint with neither option `is_standard`, and so is worth keeping.
+
+    On harmonics it is G̃ = G − UᵀU, where G comes from `mask_modes` and the rows of U are `removed`.
     """
 
     def __init__(
@@ -43,8 +45,8 @@ class Footprint:
         self.sky_fraction = np.count_nonzero(observed) / observed.size
         self.full = self.sky_fraction == 1
         self.weights: Array = observed if weights is None else weights
-        mask_modes = self._turned(analyse(self.weights, 2 * lmax, workers, dtype=float), workers)
-        self._operators = {lmax: MaskedOperator(mask_modes, lmax)}
+        self.mask_modes = self._turned(analyse(self.weights, 2 * lmax, workers, dtype=float), workers)
+        self._operators = {lmax: MaskedOperator(self.mask_modes, lmax)}
         self.dipole, self._low = dipole, LOW_MODES if dipole else 0
         # The monopole is fitted anyway, and a large one would cost a template its digits.
         self.means = np.array(
@@ -57,7 +59,7 @@ class Footprint:
         self.is_standard = dipole and weights is None
         self._components = np.empty((self._low + len(templates), mode_count(lmax)))
         if dipole:
-            times_low_modes(mask_modes, self._components[:LOW_MODES])
+            times_low_modes(self.mask_modes, self._components[:LOW_MODES])
         for row, template in enumerate(self._templates, self._low):
             self._components[row] = self.harmonics(template, lmax, workers)
         lower = self._overlaps(self._components[self._low :], self._templates)
@@ -131,7 +133,7 @@ class Footprint:
             data[rows] = self.harmonics(maps[rows], lmax, workers)
             # Sums in a fixed order, which BLAS does not promise for stacks of different heights.
             fit = (self._overlaps(data[rows], maps[rows])[:, None] * self._whitening.T).sum(-1)
-            for column, component in zip(fit.T, with_lmax(self._removed, lmax), strict=True):
+            for column, component in zip(fit.T, with_lmax(self.removed, lmax), strict=True):
                 data[rows] -= column[:, None] * component
             amplitudes[rows] = (fit[:, None] * self._whitening).sum(-1)
         if self.dipole:
@@ -143,7 +145,7 @@ class Footprint:
         return self._turned(analyse(self._weigh(maps), lmax, workers, dtype=float), workers)
 
     def removed_maps(self, workers: int = 1) -> Iterator[Array]:
-        """The maps whose harmonics are the rows of ``projected_mask.removed``."""
+        """The maps whose harmonics are the rows of `removed`."""
         for amplitudes in self._whitening.T:
             low = with_lmax(amplitudes[: self._low], 1)
             smooth = synthesise(
@@ -157,7 +159,7 @@ class Footprint:
         lmax_out = lmax if lmax_out is None else lmax_out
         masked = self.operator(max(lmax, lmax_out)).apply(modes, lmax_out=lmax_out, workers=workers)
         # A product for each sky, whose sums then have the same order whatever the size of the stack.
-        removed = self._removed.astype(modes.dtype, copy=False)
+        removed = self.removed.astype(modes.dtype, copy=False)
         fit = np.vecdot(modes[..., None, :], with_lmax(removed, lmax))
         masked -= (fit[..., None, :] @ with_lmax(removed, lmax_out))[..., 0, :]
         return self._less_fit_by_power(masked)
@@ -168,25 +170,26 @@ class Footprint:
 
     def mask_power(self, other: "Footprint") -> Spectrum:
         """The two masks' cross spectrum, up to twice `lmax`."""
-        return cross_power(self._mask_modes, with_lmax(other._mask_modes, 2 * self.lmax))
+        return cross_power(self.mask_modes, with_lmax(other.mask_modes, 2 * self.lmax))
 
     def overlap(self, other: "Footprint") -> float:
         """The fraction of the sky in both masks: counted on a common grid, else from their harmonics."""
         if self.nside == other.nside and self.rotation is other.rotation:
             return np.count_nonzero(self.observed & other.observed) / self.observed.size
-        return self.projected_mask.overlap(other.projected_mask)
+        return self.harmonic_overlap(other)
 
     def meets(self, other: "Footprint") -> bool:
         """Whether the two share more than a sliver of sky."""
         return bool(self.overlap(other) >= 0.02 * min(self.sky_fraction, other.sky_fraction))
 
-    @property
-    def projected_mask(self) -> ProjectedMask:
-        return ProjectedMask(self._mask_modes, self._removed, self.nside)
+    def harmonic_overlap(self, other: "Footprint") -> float:
+        """The mean of the product of the two masks, or of their weights."""
+        mine, theirs = (with_lmax(each.mask_modes, self.resolved_lmax(other)) for each in (self, other))
+        return float(np.einsum("m,m", mine, theirs)) / (4 * np.pi)
 
-    @property
-    def _mask_modes(self) -> Modes:
-        return self._operators[self.lmax].mask_modes
+    def resolved_lmax(self, other: "Footprint") -> int:
+        """Beyond 3 nside the harmonics of a mask show the pixel lattice, and no longer its shape."""
+        return min(2 * self.lmax, 2 * other.lmax, 3 * self.nside, 3 * other.nside)
 
     def _less_fit_by_power(self, masked: Modes) -> Modes:
         if self._by_power is not None:
@@ -214,4 +217,4 @@ class Footprint:
         values, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
         kept = values > 1e-11 * values.max(initial=0)
         self._whitening = scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
-        self._removed = self._whitening.T @ self._components
+        self.removed = self._whitening.T @ self._components

@@ -291,7 +291,7 @@ def grid_significances(result: DetectionGrid, *, ax: Axes | None = None) -> Figu
         places = np.arange(len(rows)) + 0.5 * ((index + 0.5) / len(result.maps) - 0.5)
         scores = [headline(row[index]).z for row in rows]
         panel.plot(places, scores, linestyle="", label=style.literal(name), **style.point_style(index))
-    panel.set_xticks(range(len(rows)), ["{lmin}–{lmax}".format(**row[0].settings) for row in rows])
+    panel.set_xticks(range(len(rows)), [f"{row[0].lmin}–{row[0].lmax}" for row in rows])
     test = "exact amplitude" if rows[0][0].exact else "correlation"
     panel.set(xlabel="Multipoles ℓ", ylabel=f"z of the {test}", xlim=(-0.5, len(rows) - 0.5))
     style.legend_below(figure, [panel], ax)

@@ -98,7 +98,7 @@ def inpainted_maps(result: Detection) -> Figure:
     >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=sky.cmb_mask, simulations=50)
     >>> figure = isw.plots.inpainted_maps(result)
     """
-    previews, frame = style.expect(result, Detection).previews, result.settings["frame"]
+    previews, frame = style.expect(result, Detection).previews, result.frame
     if not previews:
         raise InputError("this result keeps no maps; plot one that isw.detect returned")
     names = [
@@ -146,12 +146,12 @@ def isw_map(result: Detection, *, ax: Axes | None = None) -> Figure:
     >>> result = isw.detect(sky.cmb, sky.galaxies, sky.spectra, cmb_mask=sky.cmb_mask, simulations=50)
     >>> figure = isw.plots.isw_map(result)
     """
-    modes, settings = style.expect(result, Detection).isw_modes, result.settings
+    modes = style.expect(result, Detection).isw_modes
     if modes is None:
         raise InputError("this detection had no theory, so it has no ISW map; give nz= or spectra=")
     figure, (panel,) = style.panels(1, height=3.3, ax=ax)
-    title = f"Predicted ISW field, ℓ = {settings['lmin']}–{settings['lmax']}"
-    image = _draw(panel, _image(_map_of(modes)), settings["frame"], title)
+    title = f"Predicted ISW field, ℓ = {result.lmin}–{result.lmax}"
+    image = _draw(panel, _image(_map_of(modes)), result.frame, title)
     _colour_bar(image, [panel], "Temperature (µK)")
     return figure
 
