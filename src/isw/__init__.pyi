@@ -23,7 +23,7 @@ from .detection.results import DetectionGrid as DetectionGrid
 from .filling.constrained import constrained_realisations as constrained_realisations
 from .filling.constrained import wiener_filter as wiener_filter
 from .filling.inpaint import inpaint as inpaint
-from .filling.threshold import threshold as threshold
+from .filling.sparse import threshold as threshold
 from .harmonics.covariance import pixel_covariance as pixel_covariance
 from .harmonics.modes import alm_from_modes as alm_from_modes
 from .harmonics.modes import modes_from_alm as modes_from_alm

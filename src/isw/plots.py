@@ -12,8 +12,7 @@ from isw.report.plots.detection import (
     tracer_amplitudes,
     tracer_power,
 )
-from isw.report.plots.fit import best_fit, contours
-from isw.report.plots.forecast import build_up
+from isw.report.plots.fit import best_fit, build_up, contours
 from isw.report.plots.large_angles import angular_correlation, lmax_scans, local_variance
 from isw.report.plots.multipoles import multipole_vectors, posteriors
 from isw.report.plots.sky import inpainted_maps, isw_field, isw_map, sky_map

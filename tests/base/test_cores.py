@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from isw._base import cores
+from isw._base import workers
 
 PROGRAM = """
 import os
@@ -24,7 +24,7 @@ def test_an_openmp_library_does_not_take_the_jobs_cores(library, allowed):
     program = PROGRAM.format(before=f"os.sched_setaffinity(0, {GIVEN[-allowed:]})", library=library)
     environment = os.environ | {"OMP_PROC_BIND": "spread", "OMP_PLACES": "threads", "OMP_NUM_THREADS": "2"}
     output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert output.split() == ["1", str(allowed), str(min(allowed, cores.cpu_quota() or 2))]
+    assert output.split() == ["1", str(allowed), str(min(allowed, workers.cpu_quota() or 2))]
 
 
 @pytest.mark.parametrize(
@@ -47,11 +47,11 @@ def test_the_quota_is_the_tightest_of_the_control_groups(groups, files, expected
     for name, text in (texts | {"proc/self/cgroup": groups}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert cores.cpu_quota(tmp_path) == expected
+    assert workers.cpu_quota(tmp_path) == expected
 
 
 def test_a_quota_limits_the_default_count_only(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(cores, "regain_cores", lambda: 64)
-    monkeypatch.setattr(cores, "cpu_quota", lambda: 3)
-    assert (cores.worker_count(), cores.worker_count(5)) == (3, 5)
+    monkeypatch.setattr(workers, "regain_cores", lambda: 64)
+    monkeypatch.setattr(workers, "cpu_quota", lambda: 3)
+    assert (workers.worker_count(), workers.worker_count(5)) == (3, 5)

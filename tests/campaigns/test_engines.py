@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import isw
-from isw.campaigns import local
-from isw.campaigns.dispatch import batches
+from isw.campaigns import engines
+from isw.campaigns.engines import batches
 from isw.campaigns.study import Study
 from isw.cli.campaign import command
 from isw.detection.workspace import Workspace
@@ -68,7 +68,7 @@ def test_the_default_engine_needs_no_main_guard(tmp_path):
 
 
 def test_threads_stand_in_where_forking_is_unsafe(monkeypatch):
-    monkeypatch.setattr(local, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(engines, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.delattr(os, "fork")
     assert_same_rows(small(skies=4, workers=2), range(4))
 

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import isw
-from isw.detection.bin_tests import Scatter, fit_bins
-from isw.detection.classical import ClassicalTests
+from isw.detection.classical import ClassicalTests, Scatter, fit_bins
 from isw.detection.methods import Methods
 from isw.detection.workspace import Workspace
 from isw.harmonics.bands import Band

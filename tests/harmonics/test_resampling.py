@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from isw._core import pixels
-from isw.harmonics.transforms.dipoles import normal_equations, subtract_dipole
 from isw.harmonics.transforms.resampling import UNSEEN, degrade, reorder, upgrade
+from isw.healpy._dipoles import normal_equations, subtract_dipole
 
 
 def mean(sums, counts):

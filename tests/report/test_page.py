@@ -18,7 +18,7 @@ from isw._base.results import Result
 from isw.report.content import Report, Table, report_of
 from isw.report.figures import figures_of
 from isw.report.loading import KINDS
-from isw.report.markup import as_text, findings, tag
+from isw.report.page import as_text, findings, tag
 from tests.report.kinds import AWKWARD, MAKERS, example
 
 every_kind = pytest.mark.parametrize("kind", MAKERS)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import isw
 from isw import InputError
-from isw.sky.units import unit_name
+from isw._base.units import unit_name
 
 NPIX = 12 * 4**2
 VALUES = np.arange(NPIX) % 97.0

@@ -8,7 +8,7 @@ from isw.harmonics.modes import gaussian_modes
 from isw.harmonics.transforms import synthesise
 from isw.harmonics.windows import gaussian_beam, pixel_window
 from isw.stacking import covariance
-from isw.stacking.scan import Scan
+from isw.stats.pvalues import Scan
 from tests.stacking import skies
 
 CROWDED = skies.scattered(400, 1, (100, 200), (10, 60))

@@ -36,7 +36,7 @@ def stored_as(name: str) -> dict[str, str]:
 
 
 class Result:
-    """Saving, loading and display. `kind` names the file format and the module in `report`."""
+    """Saving, loading and display. `kind` names the file format and its function in `report`."""
 
     kind: ClassVar[str]
 

@@ -10,7 +10,7 @@ from isw._base.types import Array, Modes, Spectrum
 from isw.anomalies import formulae
 from isw.anomalies.alignment import octopole_planarity
 from isw.anomalies.filled_skies import FilledSkies
-from isw.anomalies.statistics import AnomalyChoices, Statistic, Table, low_multipole_table
+from isw.anomalies.statistics import AnomalyChoices, ByStatistic, Statistic, low_multipole_table
 from isw.harmonics.gaussian import gaussian_skies
 from isw.harmonics.masked.footprint import LOW_MODES
 from isw.harmonics.modes import cross_power, per_mode, with_lmax
@@ -65,13 +65,13 @@ class Measurement:
         self._scan = np.array(choices.scan, int)
         self._modulation_weights, self._modulation_inverse = self._modulation_estimator()
 
-    def of_whole(self, seen: Modes) -> Table:
+    def of_whole(self, seen: Modes) -> ByStatistic:
         """The statistics that describe a whole sky, from modes that carry the map's window."""
         modes = seen * self._sharpening
         table = self._of_modes(modes, cross_power(modes, modes), formulae.dipole_couplings(modes))
         return table | {"asymmetry": np.linalg.norm(table["asymmetry"], axis=1)}
 
-    def of_filled(self, seen: Modes, masked: Modes) -> Table:
+    def of_filled(self, seen: Modes, masked: Modes) -> ByStatistic:
         """Those statistics of filled maps, and those of their observed parts. `finish` completes them.
 
         Until then the dipoles are vectors, and a scan has a column for each lmax.
@@ -101,7 +101,7 @@ class Measurement:
             }
         return table | {CORRELATION_FUNCTION: (spectra @ self._to_angles).astype(np.float32)}
 
-    def finish(self, observed: Table, null: Table, *, isotropic: bool) -> dict[str, Array]:
+    def finish(self, observed: ByStatistic, null: ByStatistic, *, isotropic: bool) -> dict[str, Array]:
         """Turn the dipoles into amplitudes, in place, and return the observed ones' vectors.
 
         Unless the null skies are whole and `isotropic`, the mean dipole that gaps or noise give them is taken
@@ -147,7 +147,7 @@ class Measurement:
         )
         return variance / self._mean_variance
 
-    def _of_modes(self, modes: Modes, spectra: Spectrum, couplings: Array) -> Table:
+    def _of_modes(self, modes: Modes, spectra: Spectrum, couplings: Array) -> ByStatistic:
         choices, rows = self.choices, modes[:, LOW_MODES : None if self.own else 16].astype(float)
         return {
             "correlation": formulae.large_angle_correlation(spectra, degrees=choices.correlation_degrees),

@@ -12,7 +12,14 @@ from isw.anomalies.comparison import LEVELS, compare
 from isw.anomalies.filled_skies import FilledSkies, noise_operator
 from isw.anomalies.measurement import CORRELATION_FUNCTION, Measurement
 from isw.anomalies.results import LargeAngleTreatment, RankedCurve
-from isw.anomalies.statistics import LARGE_ANGLES, AnomalyChoices, Statistic, Table, joined, label_and_tail
+from isw.anomalies.statistics import (
+    LARGE_ANGLES,
+    AnomalyChoices,
+    ByStatistic,
+    Statistic,
+    joined,
+    label_and_tail,
+)
 from isw.harmonics.gaussian import in_batches
 from isw.harmonics.masked.footprint import LOW_MODES
 from isw.harmonics.modes import mode_count, per_mode
@@ -173,11 +180,11 @@ class LargeAngleTest:
 
     def _simulate(
         self, measurement: Measurement, own: Callable[[slice], Modes] | None
-    ) -> tuple[Table, Table, list[Modes]]:
+    ) -> tuple[ByStatistic, ByStatistic, list[Modes]]:
         """The statistics of whole skies and of the null skies, and what filling got wrong in some."""
         skies = measurement.skies
 
-        def batch(rows: slice) -> tuple[Table, Table, Modes, Modes]:
+        def batch(rows: slice) -> tuple[ByStatistic, ByStatistic, Modes, Modes]:
             whole, masked = skies.simulate(rows, self.seed)
             filled, wanted = skies.fill(masked), slice(max(0, self.realisations - rows.start))
             errors = whole[wanted] - filled[wanted]
@@ -195,7 +202,7 @@ class LargeAngleTest:
             check_distinct_skies(np.vstack(largest), skies.power, skies.footprint.sky_fraction)
         return joined(isotropic), joined(null), [each for each in errors if len(each)]
 
-    def _realisations(self, measurement: Measurement, filled: Modes, errors: list[Modes]) -> Table:
+    def _realisations(self, measurement: Measurement, filled: Modes, errors: list[Modes]) -> ByStatistic:
         return joined(
             list(in_threads(lambda error: measurement.of_whole(filled + error), errors, self.workers))
         )
@@ -216,7 +223,7 @@ class LargeAngleTest:
 
 
 def _curves(
-    name: str, observed: Table, null: Table, points: Array, tail: str
+    name: str, observed: ByStatistic, null: ByStatistic, points: Array, tail: str
 ) -> Iterator[tuple[RankedCurve, Array]]:
     """Each map's curve, and the least p-value that each null sky has along its own."""
     quantiles = np.quantile(null[name], LEVELS, axis=0)

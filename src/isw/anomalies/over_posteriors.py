@@ -16,9 +16,9 @@ from isw.anomalies.alignment import pole_vector
 from isw.anomalies.comparison import Comparison, Evidence, compare, distribution, evidence
 from isw.anomalies.results import Amplitude, Anomalies, Multipole, Treatment
 from isw.anomalies.statistics import (
+    ByStatistic,
     Statistic,
     StatisticsLike,
-    Table,
     as_statistics,
     label_and_tail,
     low_multipole_names,
@@ -85,7 +85,7 @@ def multipole_anomalies(
     # Every treatment has the same random numbers, so that their differences carry little Monte Carlo noise.
     posterior_seed, null_seed = map(int, stream(seed).integers(2**53, size=2))
 
-    def measure(modes: Array, ells: tuple[int, ...]) -> Table:
+    def measure(modes: Array, ells: tuple[int, ...]) -> ByStatistic:
         table = low_multipole_table(modes, ells, axis, threads)
         return table | {name: each.values(name, modes) for name, each in own.items()}
 
@@ -124,9 +124,9 @@ def _named(posteriors: Any) -> dict[str, Posterior]:
 def _treatment(
     posterior: Posterior,
     own: Mapping[str, Statistic],
-    at_mean: Table,
-    drawn: Table,
-    null: Table,
+    at_mean: ByStatistic,
+    drawn: ByStatistic,
+    null: ByStatistic,
     workers: int,
 ) -> Treatment:
     def comparison(name: str) -> Comparison:
@@ -157,7 +157,7 @@ def _multipole(posterior: Posterior, ell: int, powers: Array) -> Multipole:
     )
 
 
-def _regions(drawn: Table, null: Table) -> dict[str, Evidence]:
+def _regions(drawn: ByStatistic, null: ByStatistic) -> dict[str, Evidence]:
     regions = {
         f"{name}>{edge}": evidence(
             f"{label_and_tail(name, {})[0]} > {edge}", drawn[name] > edge, null[name] > edge

@@ -15,7 +15,7 @@ from isw._base.types import Array
 from isw.anomalies.alignment import alignments
 from isw.multipoles.power import band_power
 
-Table: TypeAlias = dict[str, Array]
+ByStatistic: TypeAlias = dict[str, Array]
 StatisticsLike: TypeAlias = Mapping[str, "Statistic | Callable[[Array], Array]"] | None
 
 LARGE_ANGLES = {
@@ -184,7 +184,7 @@ def low_multipole_names(ells: Sequence[int]) -> list[str]:
     return [*(f"power{ell}" for ell in ells), *(ALIGNMENTS if tuple(ells[:2]) == (2, 3) else ())]
 
 
-def low_multipole_table(modes: Array, ells: Sequence[int], pole: Array, workers: int) -> Table:
+def low_multipole_table(modes: Array, ells: Sequence[int], pole: Array, workers: int) -> ByStatistic:
     """The statistics of Slosar & Seljak (2004), and S_QO, on rows that hold the modes of `ells` in turn."""
     ends = np.cumsum([2 * ell + 1 for ell in ells])
     columns = [band_power(part) for part in np.split(modes, ends, axis=1)[:-1]]
@@ -207,5 +207,5 @@ def label_and_tail(
     return label.format(S=beyond, **vars(choices)), tail
 
 
-def joined(tables: Sequence[Table]) -> Table:
+def joined(tables: Sequence[ByStatistic]) -> ByStatistic:
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}

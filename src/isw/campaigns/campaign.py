@@ -2,28 +2,65 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from contextlib import closing, nullcontext
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
 
 from isw._base import progress
 from isw._base.arguments import whole_number
-from isw._base.errors import InputError
+from isw._base.errors import InputError, IswError
 from isw._base.files import as_path, existing_file
 from isw._base.limits import MAX_CAMPAIGN_SKIES, MAX_MOCK_NSIDE
 from isw._base.streams import root_seed
-from isw._base.types import FilePath, Seed
+from isw._base.types import Array, FilePath, Seed
 from isw._base.workers import serial_blas, worker_count
 from isw.campaigns.design import Design
+from isw.campaigns.engines import on_cores, on_executor
 from isw.campaigns.journal import FILE_NAME, METHOD, Journal, locked_journal
-from isw.campaigns.local import on_cores
-from isw.campaigns.remote import on_executor
-from isw.campaigns.results import Campaign
-from isw.campaigns.study import Study
-from isw.campaigns.tally import Tally
+from isw.campaigns.results import Campaign, Failure
+from isw.campaigns.study import Record, Study
 from isw.detection.methods import FEWEST_SIMULATIONS, Methods
 from isw.mocks.survey import SurveyLike
+
+
+class Tally:
+    """Rows are held as arrays, about 1 kB a sky. A sky that succeeds later is no longer a failure."""
+
+    def __init__(self) -> None:
+        self.rows: dict[int, Array] = {}
+        self._errors: dict[int, str] = {}
+        self._types: dict[str, type] = {}
+        self._null_k4: Array | None = None
+
+    def add(self, records: Iterable[Record]) -> None:
+        for record in records:
+            if record.error is not None:
+                self._errors[record.sky] = record.error
+                continue
+            self._types = self._types or {name: type(value) for name, value in record.rows[0].items()}
+            # Seeds have 53 bits, so float64 holds every column exactly.
+            self.rows[record.sky] = np.array([[row[name] for name in self._types] for row in record.rows])
+            if record.null_k4 is not None:
+                self._null_k4 = np.array(record.null_k4)
+
+    def result(self, settings: dict[str, Any], seed: int, skies: float = np.inf) -> Campaign:
+        """Of the skies that are numbered below `skies`."""
+        finished = [sky for sky in sorted(self.rows) if sky < skies]
+        failed = sorted(self._errors.keys() - self.rows.keys())
+        failures = tuple(Failure(sky, self._errors[sky]) for sky in failed if sky < skies)
+        if not finished:
+            reason = f"; sky {failures[0].sky} failed with {failures[0].error}" if failures else ""
+            raise IswError(f"no sky of the campaign has finished{reason}")
+        values = np.concatenate([self.rows[sky] for sky in finished]).T
+        columns = {
+            name: column.astype(kind)
+            for (name, kind), column in zip(self._types.items(), values, strict=True)
+        }
+        return Campaign(columns, settings, seed, failures, self._null_k4)
 
 
 def campaign(

@@ -4,8 +4,7 @@ import click
 
 from isw._base.files import Kind
 from isw._base.sacc_files import sacc_library
-from isw.cli.map_options import map_option
-from isw.cli.null_maps import null_map_files, null_maps_option
+from isw.cli.map_options import map_option, null_map_files, null_maps_option
 from isw.cli.outputs import Outputs, output_options
 from isw.cli.run_file import read_run_file
 from isw.cli.sky_options import SkyOptions, sky_options

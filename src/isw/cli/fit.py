@@ -95,10 +95,10 @@ def command(
     also be given by the options of `isw detect`. Of those, a SACC file takes --lmin, --lmax, --cosmology and
     --physics.
     """
-    from isw._base.getdist import getdist_paths
     from isw.inference.fit import fit
     from isw.inference.parameters import Prior
     from isw.spectra.sacc_files import read_bandpowers
+    from isw.stats.chains import getdist_paths
 
     if bool(file) == bool(sky.cmb.maps):
         raise click.UsageError(

@@ -44,8 +44,7 @@ def command(
 
     Give --survey, or --nz with --bias and --density.
     """
-    from isw.inference.expected import MOST_TRACERS, PARAMETERS
-    from isw.inference.forecast import forecast
+    from isw.inference.forecast import MOST_TRACERS, PARAMETERS, forecast
 
     outputs.check(theory.paths)
     chosen = theory.survey(survey, density=density)

@@ -31,40 +31,40 @@ GROUPS = {
 """Patterns of option names, which mean the same in every command."""
 
 
-class Summary(NamedTuple):
+class CommandSummary(NamedTuple):
     options: str
     example: str
 
 
 SUMMARIES = {
-    "campaign": Summary(
+    "campaign": CommandSummary(
         "survey nz bias density cmb-mask galaxies-mask skies nside output report json tables figures",
         "isw campaign --survey euclid --nside 32 --skies 200 --output run",
     ),
-    "demo": Summary("*", "isw demo --report demo.html"),
-    "detect": Summary(
+    "demo": CommandSummary("*", "isw demo --report demo.html"),
+    "detect": CommandSummary(
         "config cmb cmb-mask galaxies galaxies-mask catalogue nz bias lmax seed report json tables figures",
         "isw detect --cmb smica.fits --cmb-fwhm 5 --cmb-mask common.fits\n"
         "--galaxies counts.fits --galaxies-mask footprint.fits --nz nz.txt\n"
         "--report isw.html",
     ),
-    "fit": Summary(
+    "fit": CommandSummary(
         "parameter redshift-bins cosmology lmin lmax samples seed report json tables figures getdist",
         "isw fit bandpowers.sacc --parameter w0 --report fit.html",
     ),
-    "forecast": Summary(
+    "forecast": CommandSummary(
         "survey nz bias density sky-fraction bins cosmology lmax report json tables figures",
         "isw forecast --survey euclid --bins 5",
     ),
-    "inpaint": Summary(
+    "inpaint": CommandSummary(
         "map mask method cl lmax count noise-rms seed output",
         "isw inpaint --map smica.fits --mask common.fits --output filled.fits",
     ),
-    "multipoles": Summary(
+    "multipoles": CommandSummary(
         "cmb cmb-mask template ells compare anomalies seed report json tables figures",
         "isw multipoles --cmb smica.fits --cmb-fwhm 5 --cmb-mask common.fits\n--anomalies --report sky.html",
     ),
-    "stack": Summary(
+    "stack": CommandSummary(
         "cmb cmb-mask objects radii scaled filter galaxies nz report json tables figures",
         "isw stack --cmb smica.fits --cmb-mask common.fits --objects voids.fits\n--radii 1:8:15",
     ),

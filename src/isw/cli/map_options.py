@@ -1,12 +1,22 @@
 """A map option with its companions, such as ``--cmb`` with ``--cmb-unit`` and ``--cmb-mask``."""
 
+import dataclasses
 import functools
+import glob
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from isw._base.files import existing_file
+
+null_maps_option = click.option(
+    "--null-maps",
+    multiple=True,
+    metavar="FILES",
+    help="Your own null skies: a file or a quoted pattern such as 'sims/*.fits'.",
+)
 if TYPE_CHECKING:
     from isw.sky.files.maps import MapFile
 
@@ -197,3 +207,11 @@ def _file(name: str, settings: dict[str, Any], unless_stated: tuple[str, ...]) -
 
 def _values(given: Any) -> tuple[Any, ...]:
     return given if isinstance(given, tuple) else () if given is None or given is False else (given,)
+
+
+def null_map_files(patterns: tuple[str, ...], cmb: MapOption) -> list[Any]:
+    """The files, to be read with the same options as the CMB map."""
+    files = []
+    for pattern in patterns:
+        files += sorted(glob.glob(pattern)) or [str(existing_file(pattern))]  # noqa: PTH207
+    return [dataclasses.replace(cmb.maps[0], path=path) for path in dict.fromkeys(files)]

@@ -6,8 +6,7 @@ import click
 from isw._base.files import Kind
 from isw.cli.anomaly_options import AnomalyOptions, anomaly_options, multipole_list
 from isw.cli.console import say
-from isw.cli.map_options import MapOption, map_option, number_or_file
-from isw.cli.null_maps import null_map_files
+from isw.cli.map_options import MapOption, map_option, null_map_files, number_or_file
 from isw.cli.outputs import Outputs, output_options
 
 
@@ -102,10 +101,10 @@ def command(
     **settings: Any,
 ) -> None:
     """Find the lowest multipoles of a masked CMB map, and test their power and alignments."""
-    from isw._base.getdist import getdist_paths
     from isw._base.streams import root_seed
     from isw.anomalies.analysis import POSTERIOR_KEYWORDS, multipole_analysis
     from isw.sky.templates import Template
+    from isw.stats.chains import getdist_paths
 
     if priors and len(priors) != len(template.maps) and (len(priors) > 1 or not template.maps):
         raise click.UsageError("give --template-prior once, or once for each --template")

@@ -9,8 +9,7 @@ import numpy as np
 from isw._base.arguments import one_of, whole_number
 from isw._base.limits import MAX_ITERATIONS, MAX_RESAMPLES, MAX_SIMULATIONS
 from isw._base.types import Modes, Spectrum
-from isw.filling.sparse import inpaint_modes, sparsity_weights
-from isw.filling.threshold import RULES
+from isw.filling.sparse import RULES, inpaint_modes, sparsity_weights
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import with_lmax
 from isw.spectra.binnings import BINNINGS

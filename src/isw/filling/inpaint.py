@@ -13,9 +13,8 @@ from isw._base.limits import MAX_ITERATIONS, MAX_LMAX, check_memory
 from isw._base.progress import task
 from isw._base.types import Array, Spectrum
 from isw._base.workers import share_skies, worker_count
-from isw.filling.sparse import inpaint_modes, sparsity_weights
+from isw.filling.sparse import RULES, inpaint_modes, sparsity_weights
 from isw.filling.templates import subtract_templates
-from isw.filling.threshold import RULES
 from isw.harmonics.masked.footprint import LOW_MODES
 from isw.harmonics.masked.operator import product_seconds
 from isw.harmonics.transforms import synthesise

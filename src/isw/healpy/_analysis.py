@@ -16,7 +16,7 @@ from isw.healpy._alms import beam_windows, cross_spectra
 from isw.healpy._arguments import by_spin, has_mask, integral, is_unseen, map_rows, masked, real, whole
 from isw.healpy._dispatch import accelerates, get_threads, require
 from isw.healpy._synthesis import filtered, synthesised, with_spin
-from isw.healpy._weights import pixel_weights, ring_weights, weigh_pixels
+from isw.healpy._tables import pixel_weights, ring_weights, weigh_pixels
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import healpy
 import numpy as np
 
 from isw._base.types import Array
-from isw._base.workers import slices
-from isw.harmonics.transforms import dipoles
+from isw._base.workers import run_all, slices
+from isw._core import pixels
 from isw.harmonics.transforms.resampling import UNSEEN, reorder
-from isw.harmonics.transforms.rings import as_pixels, ring_lengths
+from isw.harmonics.transforms.rings import as_pixels, nside_of, ring_angles, ring_lengths
 from isw.healpy._arguments import has_mask, is_unseen, map_rows, masked, real
 from isw.healpy._dispatch import accelerates, get_threads, require
 
@@ -60,7 +61,7 @@ class _Pixels:
         return sums, count
 
     def _outside_cut(self) -> Array:
-        north = dipoles.fitted_rings(self.nside, self.least_z)
+        north = fitted_rings(self.nside, self.least_z)
         outside = np.append(north, north[-2::-1]).repeat(ring_lengths(self.nside))
         return reorder(outside, to_nest=True) if self.nest else outside
 
@@ -70,7 +71,7 @@ class _Pixels:
         return sum(sums) / count
 
     def dipole(self) -> Array:
-        sums = dipoles.normal_equations(
+        sums = normal_equations(
             as_pixels(self.sky), nest=self.nest, bad=self.bad, least_z=self.least_z, workers=get_threads()
         )
         require(np.linalg.eigvalsh(sums[:, :4])[0] > 1e-13 * sums[0, 0], "the pixels do not fix a dipole")
@@ -125,8 +126,45 @@ def remove_dipole(
     pixels = _Pixels.of(m, nest, bad, gal_cut)
     fit, sky = pixels.dipole(), pixels.target(copy)
     native = as_pixels(sky)
-    dipoles.subtract_dipole(native, fit, nest=pixels.nest, bad=pixels.bad, workers=get_threads())
+    subtract_dipole(native, fit, nest=pixels.nest, bad=pixels.bad, workers=get_threads())
     if native is not sky:
         sky[:] = native
     result = masked(sky if copy else sky.copy())
     return (result, fit[0], fit[1:]) if fitval else result
+
+
+def normal_equations(
+    sky: Array, *, nest: bool = False, bad: float = math.nan, least_z: float = 0.0, workers: int = 1
+) -> Array:
+    """The 4 × 5 sums of (1, x, y, z) times (1, x, y, z, value).
+
+    They run over the finite pixels that are not `bad` and have |z| ≥ `least_z`.
+    """
+    fitted = fitted_rings(nside_of(sky), least_z).view(np.uint8)
+
+    def partial_sums(faces: slice) -> Array:
+        sums = np.zeros((4, 5))
+        pixels.dipole_sums(sky, nest, bad, fitted, faces.start, faces.stop, sums)
+        return sums
+
+    return reduce(np.add, run_all(partial_sums, _face_ranges(sky), workers))
+
+
+def fitted_rings(nside: int, least_z: float) -> Array:
+    """Which northern rings have z ≥ `least_z`. One on the edge counts, however z was rounded."""
+    return ring_angles(nside)[0] >= least_z - 1e-15
+
+
+def subtract_dipole(
+    sky: Array, fit: Array, *, nest: bool = False, bad: float = math.nan, workers: int = 1
+) -> None:
+    """Remove these multiples of 1, x, y and z, in place, from the finite pixels that are not `bad`."""
+    run_all(
+        lambda faces: pixels.subtract_dipole(sky, nest, bad, faces.start, faces.stop, fit),
+        _face_ranges(sky),
+        workers,
+    )
+
+
+def _face_ranges(sky: Array) -> list[slice]:
+    return slices(12, 1 if sky.size > 500_000 else 12)

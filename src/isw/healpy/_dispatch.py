@@ -12,7 +12,7 @@ import numpy as np
 from healpy.utils.deprecation import HealpyDeprecationWarning
 
 from isw._base.arguments import whole_number
-from isw._base.cores import worker_count
+from isw._base.workers import worker_count
 from isw.harmonics.transforms.resampling import UNSEEN
 
 Function = Callable[..., Any]

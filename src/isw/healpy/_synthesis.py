@@ -13,7 +13,7 @@ from isw.harmonics.transforms.rings import MAX_SPIN, Layout, Rows, alm_to_maps, 
 from isw.healpy._alms import beam_windows, window_of
 from isw.healpy._arguments import alm_rows, by_spin, integral, is_writable_in_place, layout_of, rows_of, whole
 from isw.healpy._dispatch import Unsupported, accelerates, get_threads, require
-from isw.healpy._downloads import downloaded_or_computed
+from isw.healpy._tables import downloaded_or_computed
 
 
 @accelerates(healpy.alm2map)

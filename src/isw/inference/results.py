@@ -6,11 +6,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from isw._base.getdist import write_getdist
 from isw._base.results import Result
 from isw._base.types import Array, FilePath
 from isw.inference.parameters import Prior, latex
 from isw.inference.sampling import Convergence
+from isw.stats.chains import write_getdist
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from isw._base.getdist import write_getdist
 from isw._base.progress import task
 from isw._base.results import Result
 from isw._base.streams import stream
 from isw._base.types import Array, FilePath
 from isw._base.workers import run_all, slices
 from isw._core.metropolis import Target
-from isw.stats.chains import diagnose
+from isw.stats.chains import diagnose, write_getdist
 
 LARGEST_RHAT = 1.01
 FEWEST_EFFECTIVE = 400

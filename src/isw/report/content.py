@@ -1,6 +1,6 @@
 """What a report says, apart from how it is shown.
 
-Each kind of result has a module here, named by its `kind`, whose ``describe(result)`` gives a `Report`.
+Each package has a module of its name here, whose ``describe_KIND(result)`` gives a `Report`.
 It writes each number as a `Cell`, and marks as a `Detail` what few readers need. The terminal, the page,
 astropy's tables and LaTeX all follow from that.
 """
@@ -91,7 +91,8 @@ def report_of(result: Result, details: bool = True, *, misleading: bool = True) 
     if not isinstance(result, Result):
         advice = "give one of its items" if isinstance(result, list) else "give a result, such as a Detection"
         raise InputError(f"result is a {type(result).__name__}; {advice}")
-    report = importlib.import_module(f"isw.report.{result.kind}").describe(result)
+    package = next(each for each in type(result).__mro__ if "kind" in vars(each)).__module__.split(".")[1]
+    report = getattr(importlib.import_module(f"isw.report.{package}"), f"describe_{result.kind}")(result)
     # A check that failed leads the verdict of every kind, and is not listed as a mere assumption.
     doubts = getattr(result, "doubts", ())
     verdict = " ".join([*(doubt for doubt in doubts if doubt not in report.verdict), report.verdict])

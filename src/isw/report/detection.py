@@ -1,12 +1,16 @@
-"""A detection in words and tables."""
+"""A detection in words and tables, and a grid of them as in Table 8 of Dupé et al. (2011)."""
+
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from isw.detection.assumptions import CONSTANT_BIAS, NO_MAGNIFICATION
-from isw.detection.results import Detection, Outcome, TracerSummary
+from isw.detection.results import Detection, DetectionGrid, GoodnessOfFit, Outcome, TracerSummary
 from isw.report.content import Cell, Detail, Misleading, Report, Table, number, span, with_error
-from isw.report.estimators import estimator_fits, estimator_tests
 
+Cells = Callable[[Detection], Iterable[tuple[str, str]]]
+"""A detection's name and cell for each row of a table."""
+TITLES = {"spectra": "Spectra", "correlation_function": "Correlation function", "needlets": "Needlets"}
 DETECTION_Z, EVIDENCE_Z, HINT_Z = 5, 3, 2
 MISFIT_P = 1e-3
 FAILED_NULL_Z = 3
@@ -16,7 +20,7 @@ REMEDIES = {CONSTANT_BIAS: "give b(z) with fit_bias (--fit-bias)", NO_MAGNIFICAT
 MOST_NAMED = 3
 
 
-def describe(result: Detection) -> Report:
+def describe_detection(result: Detection) -> Report:
     tables = [_tests(result), *_tracers(result), _excess(result), _templates(result), _null_tests(result)]
     return Report(
         f"ISW detection, multipoles {result.lmin} to {result.lmax}",
@@ -273,3 +277,91 @@ def caveats(result: Detection) -> list[str]:
             named = ", ".join(sorted(shifts, key=lambda name: -abs(shifts[name]))[:MOST_NAMED])
             said.append(f"Assuming {assumption} for {named} could move λ by {abs(shift):.2g}; {remedy}.")
     return said
+
+
+def estimator_tests(result: Detection) -> list[tuple[str, Outcome | None]]:
+    """K0 is the same sum in every domain, and K3 shares K1's p-value, so each is listed once."""
+    tests: list[tuple[str, Outcome | None]] = []
+    for name, estimate in result.estimators.items():
+        if not tests:
+            tests.append(("Masked correlation K0 (µK)", estimate.correlation))
+        tests.append((f"{TITLES[name]} λ (K1)", estimate.amplitude))
+        if name == "spectra":
+            tests.append(("Spectra Δχ² (K3)", estimate.model))
+    return tests
+
+
+def estimator_fits(result: Detection) -> list[tuple[str, GoodnessOfFit]]:
+    fits = [(TITLES[name], estimate.goodness_of_fit) for name, estimate in result.estimators.items()]
+    return [(title, fit) for title, fit in fits if fit]
+
+
+def describe_detection_grid(result: DetectionGrid) -> Report:
+    every = [each for row in result.detections for each in row]
+    first, scores = result.detections[0], [headline(each).z for each in every]
+    tail = "* marks a tail beyond what the null skies resolve."
+    scale = "Pure noise scores 0.80 ± 0.60. Tests 2 and 3 share one p-value."
+    tables = [
+        _grid_table(result, "", "Test", _scores, [f"Each cell is z. {tail}"]),
+        _grid_table(result, "Exact amplitude λ", "Tracer", _amplitudes, ["z is in brackets."]),
+        _grid_table(result, "Null tests", "Should be zero", _null_scores, ["z is in brackets."]),
+        _grid_table(result, Detail("On the paper's σ scale"), "Test", _paper_scores, [scale]),
+    ]
+    failed = [
+        f"For {name} at l = {_band(each)}: {said}"
+        for row in result.detections
+        for name, each in zip(result.maps, row, strict=True)
+        for said in failed_checks(each)
+    ]
+    verdict = (
+        f"The {'exact' if first[0].exact else 'correlation'} z runs "
+        f"from {min(scores):.2f} to {max(scores):.2f}. "
+        "The cells share one sky, so they are not independent, and the largest overstates the significance."
+    )
+    said = dict.fromkeys(sentence for detection in first for sentence in detection.assumptions)
+    return Report(
+        "ISW detection by map and range of multipoles",
+        " ".join([*failed, verdict, *caveats(max(every, key=lambda each: each.signal_to_noise_lost))]),
+        tables,
+        [*said, f"The seed is {first[0].seed}."],
+    )
+
+
+def _grid_table(result: DetectionGrid, title: str, heading: str, cells: Cells, notes: list[str]) -> Table:
+    rows = []
+    for row in result.detections:
+        columns = [dict(cells(each)) for each in row]
+        for name in dict.fromkeys(name for column in columns for name in column):
+            rows.append([_band(row[0]), name, *(each.get(name, "") for each in columns)])
+    return Table(title, ["Multipoles", heading, *result.maps], rows, notes)
+
+
+def _band(detection: Detection) -> Cell:
+    return span(detection.lmin, detection.lmax)
+
+
+def _scores(detection: Detection) -> Iterable[tuple[str, str]]:
+    for name, test in named_tests(detection):
+        if not isinstance(name, Detail):
+            cell = Cell(f"{test.z:z.2f}{' *'[test.extrapolated]}", test.z, extrapolated=test.extrapolated)
+            yield name.replace(" (µK)", ""), cell
+
+
+def _paper_scores(detection: Detection) -> Iterable[tuple[str, str]]:
+    return [
+        (name.replace(" (µK)", ""), number(test.paper_sigma, ".2f")) for name, test in named_tests(detection)
+    ]
+
+
+def _with_z(measured: Cell, z: float) -> Cell:
+    return measured.reworded(f"{measured} ({z:z.2f})", z=z)
+
+
+def _amplitudes(detection: Detection) -> Iterable[tuple[str, str]]:
+    alone = [(f"{index} {each.name}", each.exact) for index, each in enumerate(detection.tracers, 1)]
+    outcomes: list[tuple[str, Outcome | None]] = [("All", detection.exact), *alone]
+    return [(name, _with_z(quoted(exact), exact.z)) for name, exact in outcomes if exact]
+
+
+def _null_scores(detection: Detection) -> Iterable[tuple[str, str]]:
+    return [(test.name, _with_z(with_error(test.value, test.error), test.z)) for test in detection.null_tests]

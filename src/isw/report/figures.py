@@ -23,7 +23,6 @@ from isw.report.plots import (
     campaign,
     detection,
     fit,
-    forecast,
     large_angles,
     multipoles,
     sky,
@@ -77,7 +76,7 @@ def figures_of(result: Result) -> Iterator[Captioned]:
             yield Captioned("The map and its error", sky.isw_field(result), caption)
         case Forecast():
             caption = "The expected z of the exact amplitude, from all multipoles up to each ℓ."
-            yield Captioned("Signal to noise", forecast.build_up(result), caption)
+            yield Captioned("Signal to noise", fit.build_up(result), caption)
         case Bootstrap():
             caption = "The statistic in each resample with no correlation, and in the data."
             yield Captioned("Null distribution", detection.null_distributions(result), caption)

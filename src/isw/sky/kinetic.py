@@ -6,9 +6,9 @@ import numpy as np
 
 from isw._base.arguments import real_number
 from isw._base.types import Array
+from isw._base.units import CMB_MICROKELVIN
 from isw.sky.frames import frame_rotation, unit_vectors
 
-CMB_MICROKELVIN = 2.7255e6
 DIPOLE_MICROKELVIN = 3355.0
 DIPOLE_DIRECTION = (263.99, 48.26)
 KELVIN_PER_GHZ = 0.04799243

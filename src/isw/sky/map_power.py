@@ -9,6 +9,7 @@ import numpy as np
 from isw._base.arguments import real_number
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
+from isw._base.units import MICROKELVIN
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import with_length
 from isw.harmonics.transforms import nside_of, pixel_area
@@ -16,7 +17,6 @@ from isw.harmonics.windows import aliased_power
 from isw.sky.checks.power import check_cmb_power, map_names
 from isw.sky.inputs import load_one
 from isw.sky.observed import ObservedSky, SkyView
-from isw.sky.units import MICROKELVIN
 
 
 def expected_cmb(

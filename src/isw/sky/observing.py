@@ -8,17 +8,17 @@ from numpy.typing import DTypeLike
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask
+from isw._base.units import MICROKELVIN
 from isw.harmonics.modes import per_mode
 from isw.harmonics.transforms import synthesise
-from isw.sky.checks.footprints import check_plane_masked
 from isw.sky.checks.geometry import check_filled
+from isw.sky.checks.plane import check_plane_masked
 from isw.sky.checks.temperature import temperature_unit
 from isw.sky.inputs import Loaded, MapLike, MapsLike, is_list_of_maps, load_all
 from isw.sky.kinetic import kinetic_quadrupole
 from isw.sky.masks import kept_pixels
 from isw.sky.observed import ObservedSky, Origin, SkyView
 from isw.sky.templates import Template, TemplatesLike, named_templates, template_on
-from isw.sky.units import MICROKELVIN
 
 Group: TypeAlias = tuple[Mask, list[int]]
 """The pixels that some maps of a stack have, and their rows."""

@@ -10,10 +10,10 @@ from isw._base.arguments import numbers, real_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_NSIDE
 from isw._base.types import Array
+from isw._base.units import unit_name
 from isw._core.pixels import has_markers, markers_to_nan
 from isw.harmonics.transforms.rings import contiguous, nside_of
 from isw.sky.frames import frame_name
-from isw.sky.units import unit_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,9 +15,9 @@ from isw._base.files import atomic_output
 from isw._base.results import plain, restored
 from isw._base.sacc_files import load_sacc, sacc_library
 from isw._base.types import Array, FilePath
+from isw._base.units import MICROKELVIN, unit_name
 from isw._base.version import VERSION
 from isw.harmonics.modes import with_length
-from isw.sky.units import MICROKELVIN, unit_name
 from isw.spectra.results import Bandpowers, TracerKind, TracerRecord, check_covariance
 from isw.theory.curves import Curve, redshift_distribution
 

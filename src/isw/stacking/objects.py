@@ -13,7 +13,7 @@ import numpy as np
 from isw._base.arguments import numbers, one_of
 from isw._base.errors import InputError
 from isw._base.limits import MAX_TABLE_ROWS
-from isw._base.tables.table import Column, Table
+from isw._base.tables.table import Column, InputTable
 from isw._base.types import Array, FilePath
 from isw.sky.files import catalogue
 from isw.sky.files.catalogue_columns import (
@@ -257,7 +257,7 @@ def _names_in(columns: Any) -> Sequence[Any]:
     return getattr(getattr(columns, "dtype", None), "names", None) or ()
 
 
-def _opened(source: Any, table: str | None, chosen: Sequence[object]) -> AbstractContextManager[Table]:
+def _opened(source: Any, table: str | None, chosen: Sequence[object]) -> AbstractContextManager[InputTable]:
     if not (names := _names_in(source)):
         return catalogue.open_catalogue(source, table, chosen)
 
@@ -268,10 +268,10 @@ def _opened(source: Any, table: str | None, chosen: Sequence[object]) -> Abstrac
         yield columns
 
     columns = [Column(str(name), str(getattr(source[name], "unit", None) or "")) for name in names]
-    return nullcontext(Table("the table", columns, np.size(source[names[0]]), blocks))
+    return nullcontext(InputTable("the table", columns, np.size(source[names[0]]), blocks))
 
 
-def _read(rows: Table, indices: list[int]) -> dict[int, Array]:
+def _read(rows: InputTable, indices: list[int]) -> dict[int, Array]:
     """Whole columns, with NaN in their gaps."""
     blocks, count = [np.empty((len(indices), 0))], 0
     for block in rows.blocks(indices, 1):
@@ -285,7 +285,7 @@ def _words(text: str) -> str:
     return " ".join(re.findall(r"[a-z]+|\d+|°", text.lower()))
 
 
-def _radius_column(rows: Table, choice: Choice) -> int | None:
+def _radius_column(rows: InputTable, choice: Choice) -> int | None:
     if choice is not None:
         return None if choice is False else rows.find(choice)
     found = [
@@ -302,7 +302,7 @@ def _radius_column(rows: Table, choice: Choice) -> int | None:
     return next(iter(found), None)
 
 
-def _radius_unit(rows: Table, index: int, stated: str | None) -> str:
+def _radius_unit(rows: InputTable, index: int, stated: str | None) -> str:
     if stated is not None:
         return one_of("radius_unit", stated, RADIUS_UNITS)
     column = rows.columns[index]
@@ -317,7 +317,7 @@ def _radius_unit(rows: Table, index: int, stated: str | None) -> str:
     )
 
 
-def _redshifts(values: Array, columns: Columns, rows: Table) -> Array:
+def _redshifts(values: Array, columns: Columns, rows: InputTable) -> Array:
     redshifts = without_placeholders(values / (SPEED_OF_LIGHT if columns.velocities else 1), np.empty(0))
     if (redshifts > MOST_REDSHIFT).any():
         raise InputError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from isw._base.results import Result
 from isw._base.types import Array
-from isw.stacking.scan import extremeness, single_pvalues
+from isw.stats.pvalues import extremeness, single_pvalues
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,7 +24,7 @@ from isw.stacking.matched import ShapeLike
 from isw.stacking.measurement import APERTURES, Filtered, Stacker, check_counts, check_size, finest_angle
 from isw.stacking.objects import Objects, ObjectsLike, as_objects
 from isw.stacking.results import Stack
-from isw.stacking.scan import TAILS, Scan
+from isw.stats.pvalues import TAILS, Scan
 from isw.theory.cmb import checked_cmb_spectrum, cmb_spectrum
 from isw.theory.cosmology import CosmologyLike
 from isw.theory.spectra import Spectra

@@ -1,13 +1,17 @@
 """One-sided p-values and signed z-scores from a sample of the null distribution."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, log_ndtr, ndtr, ndtri, ndtri_exp, stdtr
 
+from isw._base.streams import stream
 from isw._base.types import Array
 
+TAILS = ("both", "cold", "hot")
+DRAWS = 10_000
 RESOLVED_TAIL = 10
 """A sample resolves a p-value when at least this many of its members lie on each side of the data."""
 CONTROLLED_REACH = 3
@@ -109,3 +113,45 @@ def matched_chi2_pvalue(value: float, mean: float, variance: float, shape: float
 def paper_sigma(z: Array | float) -> Array:
     """Dupé et al. (2011), Eq 25: a one-sided p in a two-sided formula, so that noise scores 0.80 ± 0.60."""
     return -ndtri_exp(log_ndtr(-np.asarray(z)) - np.log(2))
+
+
+def extremeness(z: Array, tail: str) -> Array:
+    return abs(z) if tail == "both" else -z if tail == "cold" else z
+
+
+def single_pvalues(z: Array, tail: str) -> Array:
+    return ndtr(-extremeness(z, tail)) * (2 if tail == "both" else 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    """Draws in which one statistic, in turn, is made to pass the threshold (Owen, Maximov & Chertkov 2019).
+
+    The chance that any passes is the sum of their single chances, times the mean of 1 / (how many pass).
+    Its relative error is about 1% however small it is, where counting plain draws would reach a floor.
+    """
+
+    normals: Array
+    log_uniforms: Array
+    tail: str
+
+    @classmethod
+    def of(cls, count: int, tail: str, seed: int) -> "Scan":
+        rng, each = stream(seed, 0), -(-DRAWS // count)
+        strata = (np.arange(each) + 1 - rng.random(each)) / each
+        return cls(rng.standard_normal((count, count * each)), np.log(strata), tail)
+
+    def pvalue(self, z: Array, covariance: Array) -> float:
+        errors, count = np.sqrt(np.diag(covariance)), len(z)
+        correlation = covariance / np.outer(errors, errors)
+        values, vectors = np.linalg.eigh(correlation)
+        draws = ((vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T @ self.normals).reshape(
+            count, count, -1
+        )
+        threshold = extremeness(z, self.tail).max()
+        beyond = -ndtri_exp(self.log_uniforms + log_ndtr(-threshold))
+        own = np.arange(count)
+        draws += correlation[:, :, None] * (beyond - draws[own, own])
+        passed = (abs(draws) if self.tail == "both" else draws) >= threshold
+        passed[own, own] = True
+        return min(1.0, float(count * single_pvalues(z, self.tail).min() * np.mean(1 / passed.sum(0))))

@@ -11,15 +11,15 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.limits import MAX_LMAX
 from isw._base.types import Array
+from isw._base.units import CMB_MICROKELVIN
 from isw._base.workers import interruptibly
 from isw.theory.curves import HIGHEST_REDSHIFT
 from isw.theory.parameters import PRESETS, checked_parameters, completed_parameters
-from isw.theory.tracers import CMB_TEMPERATURE
 
 Tables: TypeAlias = dict[str, Any]
 
 _LIGHT_KM_S = 299792.458
-_KELVIN = CMB_TEMPERATURE / 1e6
+_KELVIN = CMB_MICROKELVIN / 1e6
 _STANDARD_N_EFF = 3.044
 _K_MAX = 10.0
 POWER_K_MAX = 1.1 * _K_MAX

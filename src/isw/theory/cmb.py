@@ -10,13 +10,13 @@ from isw._base.arguments import numbers, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_NSIDE
 from isw._base.tables.formats import open_tables
-from isw._base.tables.table import Table, plain_name
+from isw._base.tables.table import InputTable, plain_name
 from isw._base.types import Array, FilePath, Spectrum
+from isw._base.units import CMB_MICROKELVIN
 from isw.theory.cosmology import CosmologyLike, as_cosmology
 from isw.theory.parameters import PRESETS
-from isw.theory.tracers import CMB_TEMPERATURE
 
-_UNITS = {"µK²": 1.0, "mK²": 1e-6, "K²": 1e-12, "(ΔT/T)²": CMB_TEMPERATURE**-2}
+_UNITS = {"µK²": 1.0, "mK²": 1e-6, "K²": 1e-12, "(ΔT/T)²": CMB_MICROKELVIN**-2}
 _MULTIPOLE = r"l|ells?|multipoles?|multipolel|leff"
 _TT = r"([cd](l|ell)?)?tt(cl|dl)?|temperature"
 _ANY_POWER = r"[cd](l|ell)s?|power"
@@ -163,7 +163,7 @@ def _multipoles_and_power(path: FilePath, column: str | int | None) -> tuple[Arr
     return ell.astype(int), power
 
 
-def _power_columns(table: Table, column: str | int | None) -> list[Array]:
+def _power_columns(table: InputTable, column: str | int | None) -> list[Array]:
     """l and TT."""
     powers = f"{_TT}|{_ANY_POWER}|{_OTHER_POWER}"
     if 0 in table.numeric and not table.matching(_MULTIPOLE) and table.is_whole(0):

@@ -8,7 +8,7 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.tables.formats import chosen_table, open_tables
-from isw._base.tables.table import Table, plain_name
+from isw._base.tables.table import InputTable, plain_name
 from isw._base.types import Array, FilePath
 from isw.theory.cosmology import as_cosmology
 
@@ -104,7 +104,7 @@ def tabulated(path: FilePath, quantity: str, column: str | int | None, tracer: s
     return Tabulated(z, upper, values, account, tuple(table.notes))
 
 
-def _table(tables: list[Table], quantity: str, tracer: str | None, source: str) -> Table:
+def _table(tables: list[InputTable], quantity: str, tracer: str | None, source: str) -> InputTable:
     if tracer is not None:
         return chosen_table(tables, tracer, source)
     found = [table for table in tables if table.matching(_ANY_REDSHIFT)] or tables[:1]
@@ -116,7 +116,7 @@ def _table(tables: list[Table], quantity: str, tracer: str | None, source: str) 
     return found[0]
 
 
-def _without_title(table: Table) -> Table:
+def _without_title(table: InputTable) -> InputTable:
     """A comment such as "# CMASS n(z)" or "# bias values" says nothing about the first column."""
     redshifts = table.matching(f"{_ANY_REDSHIFT}|{_LOW}")
     is_afterthought = len(table.columns) == 2 and redshifts == [1] and not table.matching(_ANY_VALUE)
@@ -128,7 +128,7 @@ def _without_title(table: Table) -> Table:
     return table.with_names(["column 0", *rest])
 
 
-def _axis(table: Table, quantity: str) -> _Axis:
+def _axis(table: InputTable, quantity: str) -> _Axis:
     """By the headings. Where they say nothing, by position, or by each bin starting where the last ends."""
     points = table.matching(_CENTRE) or table.matching(_REDSHIFT)
     # Beside z, a bare min and max are more likely the limits of the values.
@@ -159,7 +159,7 @@ def _axis(table: Table, quantity: str) -> _Axis:
     return _Axis(others[0])
 
 
-def _adjoining(table: Table, indices: list[int]) -> _Axis | None:
+def _adjoining(table: InputTable, indices: list[int]) -> _Axis | None:
     """Two columns that are the edges of adjoining bins, and any third that lies between them."""
     if len(indices) < 2:
         return None
@@ -176,7 +176,7 @@ def _adjoining(table: Table, indices: list[int]) -> _Axis | None:
     return None
 
 
-def _candidates(table: Table, axis: _Axis, quantity: str) -> list[int]:
+def _candidates(table: InputTable, axis: _Axis, quantity: str) -> list[int]:
     """The columns headed as the quantity, or the only one that is not headed as something else."""
     named = [index for index in table.matching(_VALUES[quantity]) if index not in axis]
     named = [index for index in named if index not in table.matching(_SOMETHING_ELSE)]
@@ -190,7 +190,7 @@ def _candidates(table: Table, axis: _Axis, quantity: str) -> list[int]:
     return others
 
 
-def _no_choice(table: Table, quantity: str) -> InputError:
+def _no_choice(table: InputTable, quantity: str) -> InputError:
     count = len(table.data_columns())
     return InputError(
         f"{table.source} has {count} column{'s' * (count != 1)} of numbers "
@@ -200,7 +200,7 @@ def _no_choice(table: Table, quantity: str) -> InputError:
     )
 
 
-def _redshifts(table: Table, axis: _Axis) -> tuple[Array, Array | None]:
+def _redshifts(table: InputTable, axis: _Axis) -> tuple[Array, Array | None]:
     """Points, or the two edges of each bin. Where only one is given, a bin reaches to its neighbour."""
     columns = table.read(axis.used)
     if not axis.is_binned:
@@ -215,7 +215,7 @@ def _redshifts(table: Table, axis: _Axis) -> tuple[Array, Array | None]:
     return edges[places], edges[places + 1]
 
 
-def _is_per_volume(table: Table, index: int) -> bool:
+def _is_per_volume(table: InputTable, index: int) -> bool:
     """DESI heads its comoving density n(z), and gives the counts and volumes beside it."""
     column = table.columns[index]
     wording = f"{column.name} {column.unit}".lower()
@@ -235,7 +235,7 @@ def _is_per_volume(table: Table, index: int) -> bool:
     )
 
 
-def _values(table: Table, index: int, z: Array, upper: Array | None, quantity: str) -> tuple[Array, str]:
+def _values(table: InputTable, index: int, z: Array, upper: Array | None, quantity: str) -> tuple[Array, str]:
     """A column, as dN/dz if it is n(z), and the words for what had to be done to it."""
     [values] = table.read([index])
     if quantity != "nz":

@@ -7,12 +7,11 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array
+from isw._base.units import CMB_MICROKELVIN
 from isw.theory.cosmology import RealSky
 from isw.theory.curves import HIGHEST_REDSHIFT, Curve, CurveLike, galaxy_property, redshift_distribution
 from isw.theory.shells import Shells
 
-CMB_TEMPERATURE = 2.7255e6
-"""In µK."""
 _LAST_SCATTERING_WIDTH = 0.02
 """In log r. Only the widest scales at last scattering correlate with galaxies, so any thin shell serves."""
 
@@ -132,13 +131,13 @@ def temperature_kernels(shells: Shells, sky: RealSky) -> tuple[list[Kernel], Ker
     matter_era = np.interp(HIGHEST_REDSHIFT / 2, shells.z, shells.growth * (1 + shells.z))
     last = np.sin(np.pi * np.minimum(np.log(shells.r[-1] / shells.r) / _LAST_SCATTERING_WIDTH, 1)) ** 2
     sachs_wolfe = -_poisson_factor(shells) * matter_era / 3 * unscattered * last / (last @ shells.thickness)
-    rest = Kernel(potential=CMB_TEMPERATURE * shells.r**2 * (doppler + sachs_wolfe))
+    rest = Kernel(potential=CMB_MICROKELVIN * shells.r**2 * (doppler + sachs_wolfe))
     return [decay_kernel(shells, decay * unscattered) for decay in decays], rest
 
 
 def decay_kernel(shells: Shells, decay: Array) -> Kernel:
     rate = shells.expansion * decay * (shells.z < HIGHEST_REDSHIFT)
-    return Kernel(potential=2 * CMB_TEMPERATURE * _poisson_factor(shells) * shells.r**2 * rate)
+    return Kernel(potential=2 * CMB_MICROKELVIN * _poisson_factor(shells) * shells.r**2 * rate)
 
 
 def convergence(shells: Shells, efficiency: Array) -> Array:

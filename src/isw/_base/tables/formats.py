@@ -23,7 +23,7 @@ from isw._base.sacc_files import load_sacc
 from isw._base.tables.cells import angle_unit, text_numbers
 from isw._base.tables.fits import decoded, each_unit, open_fits, stored_rows
 from isw._base.tables.layout import Expected, head_of
-from isw._base.tables.table import Column, Table
+from isw._base.tables.table import Column, InputTable
 from isw._base.tables.text import arrow_numbers, text_table
 from isw._base.types import Array, FilePath
 
@@ -34,7 +34,7 @@ _CDS_MARK = "Byte-by-byte Description"
 
 
 @contextmanager
-def open_tables(path: FilePath, expected: Expected, *, bulk: bool = False) -> Iterator[list[Table]]:
+def open_tables(path: FilePath, expected: Expected, *, bulk: bool = False) -> Iterator[list[InputTable]]:
     """At least one table. In `bulk`, text may be of any length and have gaps."""
     file, source = existing_file(path), os.fspath(path)
     opener = _OPENERS.get(file.suffix.lower(), open)
@@ -61,7 +61,7 @@ def open_tables(path: FilePath, expected: Expected, *, bulk: bool = False) -> It
         raise InputError(f"{source} is truncated, damaged or unreadable: {error}") from error
 
 
-def chosen_table(tables: Sequence[Table], name: str, source: str) -> Table:
+def chosen_table(tables: Sequence[InputTable], name: str, source: str) -> InputTable:
     """By its name in any letter case."""
     found = [table for table in tables if table.name.lower() == str(name).lower()]
     if not found:
@@ -70,7 +70,7 @@ def chosen_table(tables: Sequence[Table], name: str, source: str) -> Table:
     return found[0]
 
 
-def _text_tables(text: Any, file: Path, source: str, expected: Expected, *, bulk: bool) -> list[Table]:
+def _text_tables(text: Any, file: Path, source: str, expected: Expected, *, bulk: bool) -> list[InputTable]:
     head = head_of(text, source)
     top, readme = "".join(head), file.with_name("ReadMe")
     if re.match(r"\s*<(\?xml|VOTABLE)", top):
@@ -124,14 +124,14 @@ def _astropy_errors(source: str) -> Iterator[None]:
         raise InputError(f"{source} is damaged: {str(error).partition(chr(10))[0]}") from error
 
 
-def _read_by_astropy(given: Path | list[str], source: str, **options: Any) -> Table:
+def _read_by_astropy(given: Path | list[str], source: str, **options: Any) -> InputTable:
     from astropy import table
 
     with _astropy_errors(source):
         return _from_astropy(table.Table.read(given, guess=False, **options), source)
 
 
-def _votables(file: Path, source: str) -> list[Table]:
+def _votables(file: Path, source: str) -> list[InputTable]:
     from astropy.io import votable
 
     with _astropy_errors(source):
@@ -148,7 +148,7 @@ def _votables(file: Path, source: str) -> list[Table]:
     return tables
 
 
-def _from_astropy(table: Any, source: str, name: str = "", remarks: str = "") -> Table:
+def _from_astropy(table: Any, source: str, name: str = "", remarks: str = "") -> InputTable:
     from astropy.table import represent_mixins_as_columns
 
     table = represent_mixins_as_columns(table)
@@ -173,7 +173,7 @@ def _from_astropy(table: Any, source: str, name: str = "", remarks: str = "") ->
     def blocks(indices: Sequence[int], _: int) -> Iterator[list[Array]]:
         yield [numbers(stored[index]) for index in indices]
 
-    return Table(source, columns, len(table), blocks, name, remarks or str(dict(table.meta)))
+    return InputTable(source, columns, len(table), blocks, name, remarks or str(dict(table.meta)))
 
 
 def _join_angles(table: Any) -> None:
@@ -206,7 +206,7 @@ def _check_single(values: Array, source: str, name: str, rows: int) -> None:
         raise InputError(f"column {name} of {source} has several values in each row")
 
 
-def _fits_tables(units: Any, file: Path, source: str) -> list[Table]:
+def _fits_tables(units: Any, file: Path, source: str) -> list[InputTable]:
     from astropy import table
     from astropy.io import fits
 
@@ -233,7 +233,7 @@ def _frame_keywords(header: Any) -> dict[str, Any]:
     return {key: header[key] for key in ("RADECSYS", "RADESYS", "EQUINOX") if key in header}
 
 
-def _binary_table(unit: Any, file: Path, source: str, remarks: str) -> Table:
+def _binary_table(unit: Any, file: Path, source: str, remarks: str) -> InputTable:
     rows, stored = unit.header["NAXIS2"], list(unit.columns)
     first = next(stored_rows(unit, file), None) if any(each.format.format == "A" for each in stored) else None
     columns = []
@@ -252,10 +252,10 @@ def _binary_table(unit: Any, file: Path, source: str, remarks: str) -> Table:
         for block in stored_rows(unit, file):
             yield [numbers(block[f"f{index}"], stored[index]) for index in indices]
 
-    return Table(source, columns, rows, blocks, unit.name, remarks)
+    return InputTable(source, columns, rows, blocks, unit.name, remarks)
 
 
-def _sacc_tables(source: str) -> list[Table]:
+def _sacc_tables(source: str) -> list[InputTable]:
     """The n(z) of each tracer that has one."""
     from astropy import table
 
@@ -270,7 +270,7 @@ def _sacc_tables(source: str) -> list[Table]:
 
 
 @contextmanager
-def _open_parquet(path: Path, source: str) -> Iterator[Table]:
+def _open_parquet(path: Path, source: str) -> Iterator[InputTable]:
     import pyarrow
     import pyarrow.parquet
 
@@ -291,7 +291,7 @@ def _open_parquet(path: Path, source: str) -> Iterator[Table]:
                     numbers = [batch[name].cast(pyarrow.float64()) for name in wanted]
                     yield arrow_numbers(pyarrow.RecordBatch.from_arrays(numbers, wanted))
 
-            yield Table(source, columns, file.metadata.num_rows, blocks)
+            yield InputTable(source, columns, file.metadata.num_rows, blocks)
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{source} cannot be read as a Parquet table of numbers: {error}") from error
 

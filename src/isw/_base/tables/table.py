@@ -37,7 +37,7 @@ class Column(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class InputTable:
     source: str
     columns: Sequence[Column]
     rows: int
@@ -112,7 +112,7 @@ class Table:
         """Whether a column of a small table holds only whole numbers."""
         return not (self.read([index])[0] % 1).any()
 
-    def with_names(self, names: Sequence[str]) -> "Table":
+    def with_names(self, names: Sequence[str]) -> "InputTable":
         return replace(
             self, columns=[old._replace(name=name) for old, name in zip(self.columns, names, strict=True)]
         )

@@ -12,7 +12,7 @@ import numpy as np
 from isw._base.errors import InputError
 from isw._base.tables.cells import MISSING, Notation, decimal_marks, is_number, sexagesimal
 from isw._base.tables.layout import Expected, Row, TextLayout, find_layout
-from isw._base.tables.table import Table
+from isw._base.tables.table import InputTable
 from isw._base.types import Array
 from isw._base.workers import in_threads
 
@@ -24,7 +24,7 @@ _QUOTED_LINES = 100
 
 def text_table(
     file: IO[str], head: list[str], source: str, size: int, expected: Expected, *, bulk: bool
-) -> Table:
+) -> InputTable:
     """`head` has been read from `file` already. Unless in `bulk`, a gap is an error that names its line."""
     layout = find_layout(head, expected, source)
     first = "".join(head[layout.start :])
@@ -45,7 +45,7 @@ def text_table(
 
     estimate = size * len(head) // max(1, len("".join(head))) if bulk else first.count("\n")
     remarks = "".join(head[: layout.start])
-    return Table(
+    return InputTable(
         source, layout.columns, estimate, blocks, remarks=remarks, commented=layout.commented, notes=notes
     )
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from isw._base.arguments import one_of
 from isw._base.errors import InputError
 from isw.campaigns.results import Campaign
-from isw.report.campaign import TEST_NAMES
+from isw.report.campaigns import TEST_NAMES
 from isw.report.plots import style
 
 

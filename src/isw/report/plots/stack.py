@@ -8,7 +8,7 @@ from matplotlib.patches import Circle
 from isw._base.errors import InputError
 from isw._base.types import Array
 from isw.report.plots import style
-from isw.report.stack import FILTERS
+from isw.report.stacking import FILTERS
 from isw.stacking.results import Stack
 
 

@@ -6,7 +6,6 @@ from isw._base.errors import InputError
 from isw._base.types import Array, Mask
 from isw.harmonics.transforms import nside_of
 from isw.sky.checks import plane
-from isw.sky.checks.footprints import check_not_inverted, check_off_plane, is_cut_in_latitude, is_filled
 from isw.sky.checks.holes import blank_share
 from isw.sky.checks.masking import check_against_mask, check_zeros
 from isw.sky.checks.ordering import smoother_if_reordered
@@ -31,7 +30,7 @@ def check_map(values: Array, frame: str, label: Label, kept: Mask | None = None)
         _check_contrast(values, frame, label, kept)
     if kept is not None:
         notes += check_against_mask(values, kept, label)
-    return notes or check_off_plane(values, frame, label, kept)
+    return notes or plane.check_off_plane(values, frame, label, kept)
 
 
 def check_mask(kept: Mask, frame: str, label: Label) -> list[str]:
@@ -39,8 +38,8 @@ def check_mask(kept: Mask, frame: str, label: Label) -> list[str]:
     _check_ordering(kept, label)
     return (
         _check_gap(kept, frame, label, None)
-        or check_not_inverted(kept, frame, label)
-        or check_off_plane(kept, frame, label)
+        or plane.check_not_inverted(kept, frame, label)
+        or plane.check_off_plane(kept, frame, label)
     )
 
 
@@ -118,9 +117,9 @@ def _check_gap(values: Array, frame: str, label: Label, kept: Mask | None) -> li
     nside = nside_of(values)
     pixels = {name: plane.gap_pixels(nside, name) for name in FRAMES}
     other_planes = (values[pixels[name][plane.ON_PLANE]] for name in FRAMES if name != frame)
-    if all(plane.cover(is_filled(sample)) < plane.LEAST_COVER for sample in other_planes):
+    if all(plane.cover(plane.is_filled(sample)) < plane.LEAST_COVER for sample in other_planes):
         return []
-    filled = {name: is_filled(values[where]) for name, where in pixels.items()}
+    filled = {name: plane.is_filled(values[where]) for name, where in pixels.items()}
     gaps = {name: plane.gap(sample) for name, sample in filled.items()}
     fitting = sorted((name for name in FRAMES if gaps[name].is_plane), key=lambda name: gaps[name].offset)
     if not fitting or (frame in fitting and gaps[frame].offset < gaps[fitting[0]].offset + 1):
@@ -130,7 +129,7 @@ def _check_gap(values: Array, frame: str, label: Label, kept: Mask | None) -> li
         return []
     # The equatorial and ecliptic frames put the plane only 12° apart, so a wide cut covers it in both.
     enough = plane.LEAST_COVER if "galactic" in (frame, best) else 0.5
-    if gaps[frame].cover >= enough or is_cut_in_latitude(values, pixels[best]):
+    if gaps[frame].cover >= enough or plane.is_cut_in_latitude(values, pixels[best]):
         return [
             Doubt(
                 f"The {label.noun} was taken as {frame}, but its gap fits the Galactic plane better as "

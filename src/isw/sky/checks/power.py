@@ -4,11 +4,11 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
+from isw._base.units import CMB_MICROKELVIN
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import cross_power, multiplicity, with_lmax
 from isw.harmonics.windows import gaussian_beam
-from isw.sky.checks.footprints import plane_brightness
-from isw.sky.kinetic import CMB_MICROKELVIN
+from isw.sky.checks.plane import plane_brightness
 from isw.sky.observed import ObservedSky
 
 TOLERATED_FRACTION = 0.25

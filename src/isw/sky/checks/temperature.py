@@ -5,9 +5,9 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask
+from isw._base.units import MICROKELVIN
 from isw.harmonics.transforms import nside_of
 from isw.sky.labels import Label
-from isw.sky.units import MICROKELVIN
 
 # The CMB's rms is 30 to 110 µK, by resolution. A slip of unit moves it a thousandfold, outside these bounds.
 LEAST_RMS, MOST_RMS = 0.6, 10_000.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.tables.formats import open_tables
-from isw._base.tables.table import Table, plain_name
+from isw._base.tables.table import InputTable, plain_name
 from isw._base.types import FilePath, Spectrum
 
 _MULTIPOLE = r"l|ell|multipole"
@@ -38,7 +38,7 @@ def read_beam(path: FilePath) -> Spectrum:
     return np.interp(np.arange(int(multipoles[-1]) + 1), multipoles, values)
 
 
-def _columns(table: Table) -> tuple[list[int], int]:
+def _columns(table: InputTable) -> tuple[list[int], int]:
     """The column of l, if there is one, and that of the temperature's beam."""
     if not table.headed:
         return ([0], 1) if len(table.columns) > 1 else ([], 0)

@@ -14,7 +14,7 @@ from isw._base.arguments import one_of, whole_number
 from isw._base.errors import InputError
 from isw._base.limits import MAX_NSIDE, check_memory
 from isw._base.tables.formats import chosen_table, open_tables
-from isw._base.tables.table import Table
+from isw._base.tables.table import InputTable
 from isw._base.types import Array, FilePath
 from isw._base.workers import in_threads, worker_count
 from isw.harmonics.points import pixels_at
@@ -149,7 +149,7 @@ def read_catalogue(
 
 
 @contextmanager
-def open_catalogue(path: FilePath, name: str | None, chosen: Sequence[object]) -> Iterator[Table]:
+def open_catalogue(path: FilePath, name: str | None, chosen: Sequence[object]) -> Iterator[InputTable]:
     expected = partial(is_catalogue_heading, chosen=chosen)
     with open_tables(path, expected, bulk=True) as tables:
         likely = (table for table in tables if sum(expected(column.name) for column in table.columns) > 1)
@@ -223,7 +223,7 @@ class _Binning:
             )
 
 
-def _accumulate(rows: Table, binning: _Binning, workers: int) -> tuple[Array, Array, _Tally]:
+def _accumulate(rows: InputTable, binning: _Binning, workers: int) -> tuple[Array, Array, _Tally]:
     counts, tally = np.zeros(12 * binning.nside**2), _Tally()
     fine = np.zeros(redshifts_of.FINE_BINS)
     # Reading is serial, so a few threads keep up with it, and more would only hold more blocks.
@@ -272,7 +272,7 @@ def check_degrees(longitude: float, latitude: float, source: str) -> None:
     )
 
 
-def _notes(rows: Table, binning: _Binning, tally: _Tally, fine: Array, nside: int) -> tuple[str, ...]:
+def _notes(rows: InputTable, binning: _Binning, tally: _Tally, fine: Array, nside: int) -> tuple[str, ...]:
     columns, z_range = binning.columns, binning.z_range
     cut = f" with {z_range[0]:g} ≤ z < {z_range[1]:g}" if z_range else ""
     frame = f"converted from {columns.equinox}" if columns.equinox else columns.frame

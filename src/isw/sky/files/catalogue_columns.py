@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from isw._base.errors import InputError
-from isw._base.tables.table import BRACKETED, SEXAGESIMAL, Column, Table, plain_name
+from isw._base.tables.table import BRACKETED, SEXAGESIMAL, Column, InputTable, plain_name
 from isw._base.types import Array
 from isw.sky.frames import frame_name, unit_vectors
 
@@ -62,7 +62,7 @@ def is_catalogue_heading(name: str, chosen: Sequence[object] = ()) -> bool:
 
 
 def choose_columns(
-    table: Table,
+    table: InputTable,
     positions: Sequence[str | int] | None,
     positions_frame: str | None,
     angle_unit: str | None,
@@ -102,7 +102,7 @@ def precession(equinox: str) -> Array:
 
 
 def _named_positions(
-    table: Table, positions: Sequence[str | int], stated: str | None
+    table: InputTable, positions: Sequence[str | int], stated: str | None
 ) -> tuple[tuple[int, int], str]:
     longitude, latitude = map(table.find, positions)
     first, second = (table.columns[index].name for index in (longitude, latitude))
@@ -119,7 +119,7 @@ def _named_positions(
     return (longitude, latitude), stated
 
 
-def _usual_positions(table: Table, stated: str | None) -> tuple[tuple[int, int], str]:
+def _usual_positions(table: InputTable, stated: str | None) -> tuple[tuple[int, int], str]:
     """Bare names come before the likes of TARGET_RA. Several spellings of one position are all as good."""
     pairs = [
         (bool(affixes), order, affixes, longitude, latitude, frame)
@@ -151,7 +151,7 @@ def _usual_positions(table: Table, stated: str | None) -> tuple[tuple[int, int],
     return min(((pair[3], pair[4]) for pair in best), key=inconvenience), best[0][5]
 
 
-def _having(table: Table, coordinate: str) -> list[tuple[int, tuple[str, ...]]]:
+def _having(table: InputTable, coordinate: str) -> list[tuple[int, tuple[str, ...]]]:
     found = [(index, _affixes(column.name, coordinate)) for index, column in enumerate(table.columns)]
     return [(index, affixes) for index, affixes in found if affixes is not None]
 
@@ -174,7 +174,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", re.sub(BRACKETED, "", name.lower()))
 
 
-def _equinox_of(table: Table, index: int) -> str | None:
+def _equinox_of(table: InputTable, index: int) -> str | None:
     """What the column says, or else a comment that names it, or else the file as a whole."""
     column = table.columns[index]
     name = re.sub(r"[bj]?(19\d\d)0?", r" b\1 ", column.name.lower()).replace("2000", " j2000")
@@ -192,7 +192,7 @@ def _equinox_in(text: str) -> str | None:
 
 
 def _angle_units(
-    table: Table, pair: tuple[int, int], frame: str, stated: str | None
+    table: InputTable, pair: tuple[int, int], frame: str, stated: str | None
 ) -> tuple[str | None, str | None]:
     longitude, latitude = (_angle_unit(table.columns[index]) for index in pair)
     if longitude == SEXAGESIMAL:
@@ -219,7 +219,7 @@ def _angle_unit(column: Column) -> str | None:
     return SEXAGESIMAL if SEXAGESIMAL in column.unit else None
 
 
-def _redshift(table: Table, choice: Choice) -> int | None:
+def _redshift(table: InputTable, choice: Choice) -> int | None:
     """A z beside x and y is a length, and one beside r and i a magnitude."""
     names = {column.plain for column in table.columns}
     found = [
@@ -244,7 +244,7 @@ def _z_is_taken(names: set[str]) -> bool:
     return {"x", "y"} <= names or {"r", "i"} <= names
 
 
-def _optional(table: Table, choice: Choice, usual: list[int], argument: str) -> int | None:
+def _optional(table: InputTable, choice: Choice, usual: list[int], argument: str) -> int | None:
     if choice is False:
         return None
     if choice is not None:

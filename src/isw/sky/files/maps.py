@@ -13,6 +13,7 @@ from isw._base.errors import InputError
 from isw._base.files import Kind, atomic_output, existing_file, map_kind
 from isw._base.limits import MAX_NSIDE
 from isw._base.types import Array, FilePath
+from isw._base.units import unit_name
 from isw.harmonics.transforms import nside_of
 from isw.harmonics.transforms.resampling import UNSEEN, reorder
 from isw.sky.checks.geometry import check_map
@@ -23,7 +24,6 @@ from isw.sky.frames import LETTERS
 from isw.sky.labels import Label
 from isw.sky.resampling import is_power_of_two
 from isw.sky.skymap import SkyMap, continued_beam, map_values
-from isw.sky.units import unit_name
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from isw.tracers.isw_field import IswField
 FIRST_MULTIPOLES = (2, 4, 10, 30, 100, 300)
 
 
-def describe(result: IswField) -> Report:
+def describe_isw_field(result: IswField) -> Report:
     lmax = lmax_of(result.modes)
     ell = per_mode(np.arange(lmax + 1))
     whole_known = bool(result.untraced.any())

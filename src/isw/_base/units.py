@@ -1,7 +1,8 @@
-"""Temperature units as headers spell them."""
+"""The CMB's mean temperature, and temperature units as headers spell them."""
 
 import re
 
+CMB_MICROKELVIN = 2.7255e6
 MICROKELVIN = {"K": 1e6, "mK": 1e3, "µK": 1.0}
 
 _UNSTATED = {"", "unknown", "none", "n/a", "na", "-"}

@@ -9,7 +9,7 @@ FILTERS = {"top_hat": "compensated top hat", "profile": "radial profile", "match
 _TAILS = {"both": "either sign", "cold": "cold values only", "hot": "hot values only"}
 
 
-def describe(result: Stack) -> Report:
+def describe_stack(result: Stack) -> Report:
     title = f"Stack on {result.objects:,} objects: {FILTERS[result.filter]}"
     measured = "The map's small-scale power differs from that spectrum's, so the errors use its own there."
     assumptions = [*result.assumptions, *[measured] * result.measured_power]

@@ -4,7 +4,7 @@ from isw.report.content import Cell, Report, Table, number
 from isw.stats.bootstrap import Bootstrap
 
 
-def describe(result: Bootstrap) -> Report:
+def describe_bootstrap(result: Bootstrap) -> Report:
     slope = Cell(f"{result.value:.4g} ± {result.error:.2g}", result.value, error=result.error)
     row = [
         result.method,

@@ -1,16 +1,18 @@
-"""A campaign in words and tables."""
+"""Simulated skies beside their truth: a campaign, and the demonstration."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import groupby
 from operator import attrgetter
 
 from scipy.special import bdtr, bdtrc
 
+from isw.campaigns.demo import Demo
 from isw.campaigns.journal import METHOD
 from isw.campaigns.results import CASES, Campaign, mean_and_spread
 from isw.campaigns.study import CLASSICAL_TESTS
-from isw.report.content import Cell, Detail, Report, Table, number
-from isw.report.estimators import TITLES
+from isw.report.content import Cell, Detail, Report, Table, number, with_error
+from isw.report.detection import TITLES, describe_detection, quoted
 
 LEVEL = 0.05
 IMPLAUSIBLE = 0.001
@@ -32,7 +34,7 @@ CASE_NAMES = tuple(
 )
 
 
-def describe(result: Campaign) -> Report:
+def describe_campaign(result: Campaign) -> Report:
     settings = result.settings
     tables = [
         _summary(result, "z", "Significance z", "A calibrated test gives 0 ± 1 with no ISW effect."),
@@ -156,3 +158,28 @@ def _assumptions(result: Campaign) -> list[str]:
         *([calibrated] if settings["sky_fraction"] < 1 else []),
         f"Seed {result.seed}.",
     ]
+
+
+def describe_demo(result: Demo) -> Report:
+    found, control = result.detection, result.control
+    (tracer,) = found.tracers
+    assert found.amplitude and found.exact and control.exact and tracer.bias and tracer.bias_error
+    rows = [
+        ["Amplitude λ, inpainted", number(1), quoted(found.amplitude)],
+        ["Amplitude λ, exact", number(1), quoted(found.exact)],
+        [
+            "Exact λ with the ISW signal taken out",
+            number(0),
+            with_error(control.exact.value, control.exact.error),
+        ],
+        ["Galaxy bias", number(result.true_bias, "g"), with_error(tracer.bias, tracer.bias_error)],
+        ["Shot noise (sr)", number(result.true_shot_noise, ".2e"), number(found.shot_noise, ".2e")],
+    ]
+    note = (
+        f"The ISW map's correlation with the true field is {result.map_correlation:.2f} on observed pixels."
+    )
+    report = describe_detection(found)
+    truth = Table("The truth beside the result", ["", "Truth", "Found"], rows, [note], name="truth")
+    return replace(
+        report, title=f"A simulated Euclid-like sky. {report.title}", tables=[*report.tables, truth]
+    )
