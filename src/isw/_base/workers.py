@@ -224,6 +224,8 @@ def interruptibly(work: Callable[[], Result]) -> Result:
 
 def worker_count(workers: int | None = None) -> int:
     """`workers`, or the cores that this process may use, held to OMP_NUM_THREADS and to a CPU quota."""
+    if type(workers) is int and workers == 1:
+        return 1
     cores = regain_cores()
     if workers is not None:
         return whole_number("workers", workers, least=1, most=4096)

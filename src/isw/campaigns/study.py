@@ -21,6 +21,7 @@ from isw.mocks.simulator import MockSky
 from isw.sky.galaxies import overdensity
 from isw.sky.observed import SkyView
 from isw.sky.observing import observe_field
+from isw.sky.skymap import map_values
 from isw.tracers.cmb_side import check_overlap
 from isw.tracers.model import TracerSet, fit_tracers
 from isw.tracers.tracer import Theory, Tracer
@@ -65,9 +66,12 @@ class Masks:
         self.theory, self.band = Theory(spectra.tt, spectra, {}), selections([design.band], design.band.lmax)
         workspace = Workspace.of(cmb, spectra.tt, design.band.lmax, design.methods, workers=workers)
         covered = design.simulator.covered
-        self.masks = galaxies_masks if covered is None else galaxies_masks * covered
-        kept = [observe_field(np.ones(mask.size), mask, check=False).observed for mask in self.masks]
-        self.views = [cmb if np.array_equal(mask, cmb_mask) else SkyView(mask) for mask in kept]
+        masks = galaxies_masks if covered is None else galaxies_masks * covered
+        # Mocks need no check of frame or ordering, but their impossible pixels are masked as in `detect`.
+        self.views = [
+            replace(observe_field(np.ones(mask.size), mask, check=False), check=True).sharing(cmb)
+            for mask in masks
+        ]
         for view in self.views:
             footprint = view.footprint(workspace.footprint.lmax, name="the galaxy map", workers=workers)
             check_overlap(workspace.footprint, footprint, "the galaxy map")
@@ -79,11 +83,10 @@ class Masks:
 
     def observe(self, sky: MockSky) -> Seen:
         footprint, tracers = self.workspace.footprint, []
-        for counts, mask, view, noise in zip(
-            sky.galaxies, self.masks, self.views, self.design.simulator.shot_noise, strict=True
+        for counts, view, noise in zip(
+            sky.galaxies, self.views, self.design.simulator.shot_noise, strict=True
         ):
-            # Mocks need no check of frame or ordering, but their impossible pixels are masked as in `detect`.
-            counted = replace(observe_field(counts, mask, check=False), check=True)
+            counted = replace(view, values=np.where(view.observed, map_values(counts, "counts"), 0))
             tracers.append(
                 Tracer(overdensity(counted).sharing(view), shot_noise=noise, name="the galaxy map")
             )

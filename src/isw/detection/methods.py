@@ -1,6 +1,7 @@
 """How the tests are to be run."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from isw._base.arguments import one_of, whole_number
 from isw._base.limits import MAX_ITERATIONS, MAX_RESAMPLES, MAX_SIMULATIONS
+from isw._base.streams import root_seed, stream
 from isw._base.types import Modes, Spectrum
 from isw.filling.sparse import RULES, inpaint_modes, sparsity_weights
 from isw.harmonics.masked.footprint import Footprint
@@ -17,6 +19,7 @@ from isw.stats.bootstrap import METHODS
 
 FEWEST_SIMULATIONS = 10
 CONTROLLED_SIMULATIONS = 256
+BOOTSTRAP_STREAM = 1
 COVARIANCES = ("theory", "simulations")
 
 
@@ -54,6 +57,10 @@ class Methods:
         }
         for name, value in settled.items():
             object.__setattr__(self, name, value)
+
+    @cached_property
+    def bootstrap_seed(self) -> int:
+        return root_seed(stream(self.seed, BOOTSTRAP_STREAM))
 
     @property
     def inpainting(self) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from isw._base.errors import InputError
-from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
 from isw.detection.exact import Expectation, exact_filters, expectation, with_total_errors
 from isw.detection.results import GoodnessOfFit, Outcome
@@ -22,8 +21,6 @@ from isw.stats.pvalues import (
     simulated_significance,
 )
 from isw.tracers.model import TracerSet
-
-BOOTSTRAP_STREAM = 1
 
 Fields = dict[str, Sequence[Any]]
 """Fields of a `Detection`, each with a value for every CMB map."""
@@ -301,7 +298,7 @@ def _with_bootstrap(
             method=workspace.methods.bootstrap,
             resamples=workspace.methods.resamples,
             variance=variance * scale**2 if workspace.methods.bootstrap == "parametric" else None,
-            rng=stream(workspace.methods.seed, BOOTSTRAP_STREAM),
+            rng=workspace.methods.bootstrap_seed,
             workers=workspace.workers,
         )
         for sky in filled

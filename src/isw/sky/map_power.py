@@ -64,9 +64,9 @@ def power_in_maps(cl: Spectrum, first: SkyView, second: SkyView, lmax: int) -> S
     if not (same_grid and first.pixel_window and second.pixel_window):
         return power
 
-    end = true.shape[-1] - 1
-    beams = first.whole_beam(end) * second.whole_beam(end)
-    return power + aliased_power(true * beams, first.nside, lmax)
+    if first.has_beam or second.has_beam:
+        true *= first.whole_beam(true.shape[-1] - 1) * second.whole_beam(true.shape[-1] - 1)
+    return power + aliased_power(true, first.nside, lmax)
 
 
 def needed_lmax(lmax: int, nside: int) -> int:

@@ -5,12 +5,13 @@ import numpy as np
 from isw._base.arguments import real_number
 from isw._base.errors import InputError
 from isw._base.types import Array, Mask
+from isw._base.workers import slices
 from isw.harmonics.transforms import nside_of
 from isw.sky.checks.geometry import check_map, check_mask, has_plane
 from isw.sky.inputs import MapLike, load_one, once, option_for
 from isw.sky.labels import Label
 from isw.sky.observed import SkyView
-from isw.sky.resampling import resample
+from isw.sky.resampling import BLOCK, resample
 from isw.sky.skymap import SkyMap, nside_for
 
 ROUNDING = 1e-6
@@ -52,7 +53,10 @@ def extinction_mask(ebv: MapLike, *, limit: float = 0.05, coefficient: float = 0
     reddening, label = loaded.skymap, loaded.label
     if reddening.check:
         check_map(reddening.values, reddening.frame, label)
-    kept = (reddening.values < limit / coefficient) & (reddening.values > LEAST_REDDENING)
+    kept = np.empty(reddening.values.shape, bool)
+    for part in slices(kept.size, BLOCK):  # The second comparison then finds its values in the cache.
+        np.less(values := reddening.values[part], limit / coefficient, out=kept[part])
+        kept[part] &= values > LEAST_REDDENING
     if not kept.any():
         raise InputError(f"no pixel of {label} has {coefficient:g} E(B−V) < {limit:g}; is it in magnitudes?")
     return SkyMap(kept, frame=reddening.frame, check=reddening.check)

@@ -59,6 +59,10 @@ class SkyView:
         return names
 
     @property
+    def has_beam(self) -> bool:
+        return bool(self.fwhm_arcmin) or self.beam is not None
+
+    @property
     def beam_in_words(self) -> str:
         gaussian = [f"a beam of {self.fwhm_arcmin:g} arcmin"] * bool(self.fwhm_arcmin)
         return " times ".join(gaussian + ["a tabulated beam"] * (self.beam is not None)) or "no beam"
@@ -69,8 +73,8 @@ class SkyView:
 
     def window(self, lmax: int) -> Spectrum:
         """Beam times pixel window, for l = 0…lmax."""
-        beam = self.whole_beam(lmax)
-        return beam * pixel_window(self.nside, lmax) if self.pixel_window else beam
+        pixels = pixel_window(self.nside, lmax) if self.pixel_window else np.ones(lmax + 1)
+        return pixels * self.whole_beam(lmax) if self.has_beam else pixels
 
     def footprint(
         self,

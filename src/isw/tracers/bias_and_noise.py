@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cache
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -254,9 +255,14 @@ def _noise_spectrum(given: Any, lmax: int, band: Band) -> Spectrum:
 
 
 def _power_check(measured: MaskedPower, reading: Reading) -> PowerCheck:
-    starts = np.unique(np.geomspace(2, measured.lmax + 1, PLOTTED_BANDS + 1).round().astype(int))[:-1]
+    starts = _plotted_starts(measured.lmax)
     columns = np.array([np.arange(measured.lmax + 1), measured.measured, reading.fitted])
     modes = np.add.reduceat(measured.modes, starts)
     centres, *powers = np.add.reduceat(columns * measured.modes, starts, axis=1) / modes
     power, model = np.array(powers) / measured.sky_fraction
     return PowerCheck(centres, power, np.maximum(power, model) * np.sqrt(2 / modes), model)
+
+
+@cache
+def _plotted_starts(lmax: int) -> Array:
+    return np.unique(np.geomspace(2, lmax + 1, PLOTTED_BANDS + 1).round().astype(int))[:-1]

@@ -6,7 +6,7 @@ large scales, a staircase takes up the excess, and those multipoles say nothing 
 
 import math
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -95,7 +95,7 @@ class MaskedPower:
     def lmax(self) -> int:
         return len(self.measured) - 1
 
-    @property
+    @cached_property
     def modes(self) -> Array:
         """How many independent modes each multipole holds."""
         return self.sky_fraction * multiplicity(self.lmax) * (np.arange(self.lmax + 1) >= 2)

@@ -33,7 +33,7 @@ def open_fits(path: Path) -> Iterator[Any]:
 def each_unit(units: Any) -> Iterator[Any]:
     """In place of iterating over them, which never ends if a damaged size leads back to the same header."""
     for unit in units:
-        if unit.size < 0:
+        if unit.fileinfo()["datSpan"] < 0:
             raise ValueError("a header gives its data a negative size")
         yield unit
 

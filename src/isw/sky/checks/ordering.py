@@ -48,8 +48,14 @@ def _centred_ranks(sample: Array) -> tuple[Array, int]:
         kept = int(np.count_nonzero(sample))
         return sample - kept / sample.size, max(kept, sample.size - kept)
     # Missing pixels tie with each other, so the shape of a footprint counts too. NaN would slow the sort.
-    _, where, counts = np.unique(np.fmin(sample, np.inf), return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts + sample.size) / 2)[where], counts.max()
+    sample = np.fmin(sample, np.inf)
+    order, ranks = sample.argsort(), np.empty(sample.size)
+    ordered = sample[order]
+    # Ties share the middle of their run.
+    edges = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1], [True])))
+    counts = edges[1:] - edges[:-1]
+    ranks[order] = np.repeat((edges[1:] + edges[:-1] - sample.size) / 2, counts)
+    return ranks, counts.max()
 
 
 @lru_cache(maxsize=16)

@@ -205,7 +205,9 @@ class _Binning:
         pixels = pixels_at(self.nside, longitude, latitude, self.rotation)
         weights, known = np.maximum(weights, 0), redshifts > 0
         fine = np.bincount(redshifts_of.fine_bins(redshifts[known]), weights[known])
-        used = _Tally(0, 0, pixels.size, int(known.sum()), float(weights @ weights), *reach)
+        # After a product, BLAS's threads would spin on the cores that parse the next block.
+        squares = float(np.einsum("i,i", weights, weights))
+        used = _Tally(0, 0, pixels.size, int(np.count_nonzero(known)), squares, *reach)
         return pixels, weights, fine, tally.plus(used)
 
     def _check(self, reach: list[float], weights: Array, redshifts: Array) -> None:
