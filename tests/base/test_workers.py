@@ -3,12 +3,25 @@ import os
 import signal
 import threading
 import time
+from contextlib import nullcontext
+from functools import partial
 
 import pytest
+import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from isw._base.workers import in_threads, interruptibly, run_all, run_shared, slices, worker_count
+import isw
+from isw._base import progress
+from isw._base.workers import (
+    in_threads,
+    interruptibly,
+    run_all,
+    run_shared,
+    serial_blas,
+    slices,
+    worker_count,
+)
 
 
 @pytest.mark.parametrize(
@@ -90,3 +103,40 @@ def test_a_call_that_blocks_is_left_behind_by_an_interrupt(request):
     assert interruptibly(lambda: 3) == 3
     with pytest.raises(ZeroDivisionError):
         interruptibly(lambda: 1 / 0)
+
+
+def blas_threads():
+    return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+
+
+def test_the_last_call_to_end_gives_blas_its_threads_back():
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        first, second = serial_blas(), serial_blas()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert blas_threads() == {1}
+        second.__exit__(None, None, None)
+        assert blas_threads() == {2}
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [
+        isw.inpaint,
+        partial(isw.wiener_filter, cl="planck18"),
+        partial(isw.constrained_realisations, cl="planck18"),
+        partial(isw.large_angle_anomalies, simulations=100),
+        partial(isw.power_spectrum, simulations=50),
+    ],
+)
+def test_an_analysis_leaves_no_core_to_blas(analysis):
+    mock, seen = isw.simulate("euclid", 8, rng=1), set()
+
+    def display(description, total):
+        seen.update(blas_threads())
+        return nullcontext(lambda count: None)
+
+    with threadpoolctl.threadpool_limits(2, "blas"), progress.shown_by(display):
+        analysis(isw.observe(mock.cmb, mock.cmb_mask), workers=1)
+        assert (seen, blas_threads()) == ({1}, {2})

@@ -8,14 +8,15 @@ import _thread
 import ctypes
 import math
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from threading import Lock, Thread
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from isw._base.arguments import whole_number
 from isw._base.progress import Advance
@@ -42,13 +43,39 @@ class SharedJob(Protocol):
     def run(self, end: int, thread: int) -> None: ...
 
 
+_blas_lock = Lock()
+_blas_holders: list[None] = []
+_blas_limits: dict[Any, Any] = {}
+os.register_at_fork(
+    before=_blas_lock.acquire, after_in_parent=_blas_lock.release, after_in_child=_blas_lock.release
+)
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: after a product its idle threads spin on the cores that ours need."""
-    from threadpoolctl import threadpool_limits
+    """Hold BLAS to one thread: after a product its idle threads spin on the cores that ours need.
 
-    with threadpool_limits(1, "blas"):
+    The setting belongs to the process, so the last of several threads to leave restores it.
+    """
+    with _blas_lock:
+        if (libraries := _blas_libraries(len(sys.modules))) not in _blas_limits:
+            _blas_limits[libraries] = libraries.limit(limits=1)
+        _blas_holders.append(None)
+    try:
         yield
+    finally:
+        with _blas_lock:
+            _blas_holders.pop()
+            while _blas_limits and not _blas_holders:
+                _blas_limits.popitem()[1].restore_original_limits()
+
+
+@lru_cache(maxsize=1)
+def _blas_libraries(modules: int) -> Any:
+    """The search takes a millisecond, and only a new import can change what it finds."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
 
 
 def slices(count: int, size: int) -> list[slice]:

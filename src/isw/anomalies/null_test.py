@@ -59,6 +59,7 @@ class LargeAngleTest:
     seed: int
     workers: int
 
+    @serial_blas()
     def run(self, skies: Mapping[str, ObservedSky]) -> dict[str, list[LargeAngleTreatment]]:
         """By name, a treatment for each map of a sky. One seed serves all, to make them comparable."""
         suffixes = [""] if self.subtract is None else ["", SUBTRACTED]
@@ -112,10 +113,8 @@ class LargeAngleTest:
             filled = FilledSkies.of(
                 footprint, cleaned, signal, with_noise(signal, variance, sky), noise, errors, self.workers
             )
-            with serial_blas():
-                measurement = Measurement(filled, cl, window, self.choices, self.statistics, self.pole, shown)
-                treatments = list(self._treatments(measurement, data, own_skies if self.own_maps else None))
-            yield treatments, notes
+            measurement = Measurement(filled, cl, window, self.choices, self.statistics, self.pole, shown)
+            yield list(self._treatments(measurement, data, own_skies if self.own_maps else None)), notes
 
     def _treatments(
         self, measurement: Measurement, masked: Modes, own: Callable[[slice], Modes] | None

@@ -14,7 +14,7 @@ from isw._base.workers import in_threads
 from isw.campaigns.design import Design
 from isw.detection.classical import ClassicalTests
 from isw.detection.results import Detection
-from isw.detection.three_step import Probes, Response, measure_response, probes_of, run_tests
+from isw.detection.three_step import Response, measure_response, probes_of, run_tests
 from isw.detection.workspace import Skies, Workspace
 from isw.harmonics.bands import selections
 from isw.mocks.simulator import MockSky
@@ -82,7 +82,12 @@ class Masks:
         self._clean: tuple[TracerSet, ClassicalTests] | None = None
 
     def observe(self, sky: MockSky) -> Seen:
-        footprint, tracers = self.workspace.footprint, []
+        footprint = self.workspace.footprint
+        cmb = np.where(footprint.observed, [sky.cmb_without_isw, sky.cmb], 0)
+        return Seen(footprint.analyse(cmb, self.workspace.data_lmax), self.tracers(sky))
+
+    def tracers(self, sky: MockSky) -> TracerSet:
+        tracers = []
         for counts, view, noise in zip(
             sky.galaxies, self.views, self.design.simulator.shot_noise, strict=True
         ):
@@ -90,21 +95,20 @@ class Masks:
             tracers.append(
                 Tracer(overdensity(counted).sharing(view), shot_noise=noise, name="the galaxy map")
             )
-        cmb = np.where(footprint.observed, [sky.cmb_without_isw, sky.cmb], 0)
         seen = fit_tracers(tracers, self.theory, self.design.band)
         if self._clean is None and seen.model and not seen.model.excess.any():
             self._clean = seen, ClassicalTests.of(self.workspace, seen, self.design.band)
-        data = footprint.analyse(cmb, self.workspace.data_lmax)
-        return Seen(data, seen.sharing(self._clean[0]) if self._clean else seen)
+        return seen.sharing(self._clean[0]) if self._clean else seen
 
-    def response(self, skies: Sequence[Seen], seed: int) -> Response:
+    def response(self, skies: Sequence[TracerSet], seed: int) -> Response:
         """The mean response of the amplitude over a batch of galaxy skies, each with a pair of CMB skies."""
         workspace = replace(self.workspace, methods=replace(self.workspace.methods, seed=seed))
-        return measure_response(workspace, self._probes(skies), slice(None))
+        return measure_response(workspace, probes_of(self.workspace, skies, self.band), slice(None))
 
     def test(self, skies: Sequence[Seen], response: Response | None) -> list[list[Tested]]:
         """For each sky, the tests without and with the ISW effect."""
-        probes, workspace, band = self._probes(skies), self.workspace, self.design.band
+        workspace, band = self.workspace, self.design.band
+        probes = probes_of(workspace, [sky.tracers for sky in skies], self.band)
         data, filled = workspace.skies(np.vstack([sky.cmb for sky in skies]))
         pairs = list(map(Skies, np.split(data, len(skies)), np.split(filled, len(skies))))
         assert probes.signal is not None
@@ -129,9 +133,6 @@ class Masks:
             ]
             tested.append([(each, (each.response or 1) * precision) for each in found])
         return tested
-
-    def _probes(self, skies: Sequence[Seen]) -> Probes:
-        return probes_of(self.workspace, [sky.tracers for sky in skies], self.band)
 
 
 class Study:
@@ -167,7 +168,7 @@ class Study:
 
         def measure(batch: int) -> Response:
             seeds = [self._seed(RESPONSE_GALAXIES_STREAM, batch, sky) for sky in range(size)]
-            seen = [self.masked.observe(self._draw(seed)) for seed in seeds]
+            seen = [self.masked.tracers(self._draw(seed)) for seed in seeds]
             with progress.shown_by(None):
                 return self.masked.response(seen, self._seed(RESPONSE_CMB_STREAM, batch))
 

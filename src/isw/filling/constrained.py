@@ -13,7 +13,7 @@ from isw._base.limits import MAX_FILLED_PIXELS, check_memory
 from isw._base.progress import task
 from isw._base.streams import root_seed
 from isw._base.types import Array, Modes, Seed, Spectrum
-from isw._base.workers import share_skies, worker_count
+from isw._base.workers import serial_blas, share_skies, worker_count
 from isw.filling.inpaint import SECONDS_PER_PIXEL, checked_dtype, filling_lmax
 from isw.filling.templates import MarginalisedTemplates, subtract_templates
 from isw.filling.wiener import WienerSolver, white_level
@@ -178,6 +178,7 @@ def prepare_gaps(
     return observe_field(cmb, mask, name="cmb", **masking), spectrum
 
 
+@serial_blas()
 def fill_gaps(
     sky: ObservedSky,
     cl: Spectrum,

@@ -12,7 +12,7 @@ from isw._base.errors import InputError
 from isw._base.limits import MAX_ITERATIONS, MAX_LMAX, check_memory
 from isw._base.progress import task
 from isw._base.types import Array, Spectrum
-from isw._base.workers import share_skies, worker_count
+from isw._base.workers import serial_blas, share_skies, worker_count
 from isw.filling.sparse import RULES, inpaint_modes, sparsity_weights
 from isw.filling.templates import subtract_templates
 from isw.harmonics.masked.footprint import LOW_MODES
@@ -104,6 +104,7 @@ def inpaint(
     )
 
 
+@serial_blas()
 def inpaint_sky(
     sky: ObservedSky,
     groups: list[Group],

@@ -13,7 +13,7 @@ from isw._base.errors import InputError
 from isw._base.limits import MAX_MOCK_NSIDE, check_memory
 from isw._base.streams import root_seed, stream
 from isw._base.types import Array, Mask, Modes, Seed, Spectrum
-from isw._base.workers import run_all, worker_count
+from isw._base.workers import run_all, serial_blas, worker_count
 from isw.harmonics.modes import gaussian_modes, mode_count, per_mode, with_length
 from isw.harmonics.transforms import pixel_area, synthesise
 from isw.harmonics.windows import LATTICE_PER_NSIDE, aliased_power, pixel_window
@@ -195,6 +195,7 @@ class Simulator:
         return synthesise(traced + per_mode(share) * rest + scatter, self.nside, threads)
 
 
+@serial_blas()
 def simulate(
     survey: SurveyLike = "euclid",
     nside: int = 64,

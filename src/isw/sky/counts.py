@@ -61,7 +61,7 @@ def impossible_pixels(
         # A shallow pixel scatters more, and is no outlier for that.
         mean = density[pixels].mean()
         density = mean + (density - mean) * np.sqrt(np.minimum(depth, 1))
-    low, middle, high = np.quantile(density[pixels], [0.1, 0.5, 0.9]).astype(float)
+    low, middle, high = _deciles(density[pixels])
     # The deciles of few pixels are uncertain.
     steps = OUTLYING * (1 + 8 / pixels.size**0.5)
     if high - middle > 1e-4 * abs(high) and middle >= 0:
@@ -113,6 +113,12 @@ def _filled(values: Array, observed: Mask) -> Mask:
     chance = 2 * np.count_nonzero(holding) / np.count_nonzero(observed)
     runs_on = np.count_nonzero(paired) > min(0.5 + chance, 0.9) * np.count_nonzero(holding)
     return paired if runs_on and runs.max() > 0.7 * inside.size and chance < 1.5 else nowhere
+
+
+def _deciles(sample: Array) -> Array:
+    """The first, fifth and ninth. Sorting takes a fraction of the time of `np.quantile`."""
+    places = np.array([0.1, 0.5, 0.9]) * (sample.size - 1)
+    return np.interp(places, np.arange(sample.size), np.sort(sample))
 
 
 def _regression(x: Array, y: Array) -> tuple[float, float]:

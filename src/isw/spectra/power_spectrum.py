@@ -13,7 +13,7 @@ from isw._base.limits import MAX_SIMULATIONS, check_memory
 from isw._base.results import Result
 from isw._base.streams import root_seed
 from isw._base.types import Array, Seed, Spectrum
-from isw._base.workers import worker_count
+from isw._base.workers import serial_blas, worker_count
 from isw.harmonics.bands import Band
 from isw.harmonics.masked.coupling import separable_width
 from isw.harmonics.modes import mode_count, with_length
@@ -87,7 +87,8 @@ def power_spectrum(
 def power_spectrum(
     first: MapsLike | Tracer, second: MapsLike | Tracer | None = None, **options: Any
 ) -> list[PowerSpectrum]: ...
-def power_spectrum(  # type: ignore[misc]
+@serial_blas()  # type: ignore[misc]
+def power_spectrum(
     first: MapsLike | Tracer,
     second: MapsLike | Tracer | None = None,
     *,

@@ -73,6 +73,7 @@ class TracerFit:
 
 class Settled(NamedTuple):
     """`noise` and `excess` are spectra as the map shows them. `scale` multiplies the theory's bias.
+    `fitted` is the masked spectrum of clustering and noise.
 
     Weights that are fitted to a map shun the modes that happen to be strong, and so take in less signal
     than their trace says. By Stein's lemma they lose two modes for each step, which leaves `unshunned`.
@@ -84,6 +85,7 @@ class Settled(NamedTuple):
     noise: Spectrum
     excess: Spectrum
     unshunned: Spectrum
+    fitted: Spectrum
     fit: TracerFit
     notes: list[str]
     doubts: list[str]
@@ -180,7 +182,7 @@ def _settle(tracer: Tracer, measured: MaskedPower, theory: Shapes, band: Band, f
         excess=tuple(each for each in found if each.ratio > 1 + MODEL_TOLERANCE),
         power=_power_check(measured, reading),
     )
-    return Settled(view, scale, error, noise, excess, unshunned, fit, notes, doubts)
+    return Settled(view, scale, error, noise, excess, unshunned, reading.fitted, fit, notes, doubts)
 
 
 def _as_seen(theory: Shapes, view: SkyView, lmax: int) -> Shapes:

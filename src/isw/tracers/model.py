@@ -45,6 +45,7 @@ class TracerModel:
     noise: Array
     excess: Array
     unshunned: Array
+    fitted: Sequence[Array]
     bias_doubt: Array
     fits: tuple[TracerFit, ...]
     notes: tuple[str, ...]
@@ -117,13 +118,22 @@ class TracerSet:
             self.model is not None
             and other.model is not None
             and list(self.footprints) == list(other.footprints)
-            and np.array_equal(self.model.power, other.model.power)
+            and (self.model is other.model or np.array_equal(self.model.power, other.model.power))
         )
 
-    def sharing(self, other: "TracerSet") -> "TracerSet":
-        """Itself, from now on using the reconstruction of `other` if that is modelled alike."""
-        if self.modelled_like(other):
-            self.__dict__["reconstruction"] = other.reconstruction
+    def sharing(self, clean: "TracerSet") -> "TracerSet":
+        """Itself, from now on using the reconstruction of `clean` if that is modelled alike.
+
+        Both must have been given their spectra and noise. A lone tracer's model then depends on its map only
+        through excess power, so with none it takes that of `clean` unfitted, notes and all.
+        """
+        assert clean.model is not None
+        if len(self.tracers) == 1 and list(self.footprints) == list(clean.footprints):
+            steps, _ = MaskedPower.of(self.data[0], self.footprints[0]).staircase(clean.model.fitted[0])
+            if not steps:
+                self.__dict__["model"] = clean.model
+        if self.modelled_like(clean):
+            self.__dict__["reconstruction"] = clean.reconstruction
         return self
 
     def without_template(self, name: str) -> "TracerSet":
@@ -184,7 +194,9 @@ def _model(seen: TracerSet, theory: Theory) -> TracerModel:
         shapes = [Shapes(np.outer([0, 0, 1], gg), 0 * gg) for gg in theory.spectra.gg_diagonal]
     measured = map(MaskedPower.of, seen.data, seen.footprints)
     settled = [settle(*each, seen.band) for each in zip(tracers, measured, shapes, strict=True)]
-    views, scales, errors, noises, excesses, unshunned, fits, notes, doubts = zip(*settled, strict=True)
+    views, scales, errors, noises, excesses, unshunned, fitted, fits, notes, doubts = zip(
+        *settled, strict=True
+    )
 
     spectra, bias_doubt = theory.spectra, np.zeros(len(tracers))
     if by_bias is not None:
@@ -215,6 +227,7 @@ def _model(seen: TracerSet, theory: Theory) -> TracerModel:
         noise,
         excess,
         np.array(unshunned),
+        fitted,
         bias_doubt,
         fits,
         tuple(said),

@@ -141,7 +141,7 @@ class MaskedPower:
         always = allowed & (ell >= 0.75 * ell[allowed].max())
         for _ in range(6):
             reading = self._fit(masked, noise, prior, clean, steps)
-            steps, penalty = self._staircase(reading.fitted)
+            steps, penalty = self.staircase(reading.fitted)
             stepped = reading.fitted.copy()
             before, clean = clean, allowed.copy()
             for step in steps:
@@ -210,14 +210,12 @@ class MaskedPower:
         error = math.sqrt(posterior @ (scales - scale) ** 2)
         return Reading(scale, error, detected, level, level_error, fitted)
 
-    def _staircase(self, model: Spectrum) -> tuple[tuple[Band, ...], float]:
+    def staircase(self, model: Spectrum) -> tuple[tuple[Band, ...], float]:
         """The steps that best explain the power above `model`, by dynamic programming, and their penalty."""
         edges = _edges(self.lmax)
-        modes, power = (
-            np.subtract.outer(*2 * [np.r_[0, np.cumsum(each)][edges]])
-            for each in (self.modes, self.modes * self.measured / model)
-        )
+        sums = np.cumsum([self.modes, self.modes * self.measured / model], axis=1)[:, edges - 1]
         # [end, start] of each step.
+        modes, power = sums[:, :, None] - sums[:, None]
         modes = np.maximum(modes, 1e-9)
         ratio = np.maximum(power / modes / (1 + MODEL_TOLERANCE), 1)
         gain = np.where(ratio > 1, modes * (ratio - 1 - np.log(ratio)), -np.inf)
