@@ -7,6 +7,7 @@ import math
 import types
 import typing
 from collections.abc import Iterable
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -108,7 +109,7 @@ def restored(hint: Any, value: Any) -> Any:
     if value is None:
         return None
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        hints, fields = typing.get_type_hints(hint), saved_fields(hint)
+        hints, fields = _type_hints(hint), saved_fields(hint)
         own = {
             each.name: restored(hints[each.name], value[key]) for key, each in fields.items() if key in value
         }
@@ -128,6 +129,11 @@ def restored(hint: Any, value: Any) -> Any:
         has_words = array.dtype.kind == "U" and np.isin(array, list(NOT_FINITE.values())).any()
         return np.array(value, float) if has_words else array
     return float(value) if hint is float and isinstance(value, str) else value
+
+
+@cache
+def _type_hints(record: type) -> dict[str, Any]:
+    return typing.get_type_hints(record)
 
 
 def is_array(hint: Any) -> bool:

@@ -222,6 +222,9 @@ def write_map(path: FilePath, skymap: SkyMap | Array) -> None:
     table = _table_of(skymap)
     with atomic_output(path) as scratch:
         table.writeto(scratch)
+    # Astropy would copy every column as the table is freed, in case someone still held one.
+    for column in table.columns:
+        del column.array
 
 
 def _table_of(skymap: SkyMap) -> Any:
