@@ -1,3 +1,5 @@
+import tracemalloc
+
 import healpy as hp
 import numpy as np
 import pytest
@@ -147,3 +149,26 @@ def test_constant_maps_stay_constant():
 def test_bad_input_is_named(change, message):
     with pytest.raises(isw.InputError, match=message):
         isw.inpaint(**{"maps": SKY, "mask": MASK, **change})
+
+
+@pytest.mark.parametrize("count", [1, 12])
+def test_inpainting_takes_little_more_memory_than_its_result(count):
+    mask = isw.galactic_mask(256)
+    maps = np.random.default_rng(0).standard_normal((count, mask.size))
+    isw.inpaint(maps[0], mask, lmax=20)
+    tracemalloc.start()
+    isw.inpaint(maps, mask, lmax=20, workers=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * maps.nbytes
+
+
+@pytest.mark.parametrize("stored", ["i2", ">f8", "f4", "f8"])
+@pytest.mark.parametrize("form", [np.array, np.asfortranarray, isw.SkyMap, list, isw.observe])
+def test_every_form_of_a_stack_is_filled_alike_and_left_alone(form, stored):
+    whole = np.rint(SKIES)
+    given = whole.astype(stored)
+    assert (
+        error(isw.inpaint(form(given), MASK), np.array([isw.inpaint(each, MASK) for each in whole])) < 1e-12
+    )
+    assert np.array_equal(given, whole)

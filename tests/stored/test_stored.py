@@ -35,6 +35,16 @@ def test_a_stored_result_keeps_every_value(path, tmp_path):
     assert isw.load_result(tmp_path / "again.json") == isw.load_result(path)
 
 
+def test_a_stored_detection_has_its_band_and_grid_as_fields():
+    settings, result = (
+        json.loads((V1 / "detection.json").read_bytes())["settings"],
+        isw.load_result(V1 / "detection.json"),
+    )
+    names = ("lmin", "lmax", "nside", "frame", "sky_fraction")
+    assert [getattr(result, name) for name in names] == [settings[name] for name in names]
+    assert result.isw_map.size == 12 * settings["nside"] ** 2
+
+
 @every_file
 def test_a_stored_result_prints_plots_and_reports(path, tmp_path, capsys):
     result = isw.load_result(path)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from isw.cli.common_options import null_maps_option
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
-from isw.cli.map_options import Command, null_maps_option, with_options
+from isw.cli.map_options import Command, with_options
 from isw.cli.run_file import SHARED_THEORY, RunFile, TracerOptions, read_run_file, shot_noise_option
 from isw.cli.theory_options import TheoryOptions, theory_options
 

@@ -1,20 +1,18 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from isw._base.errors import InputError, IswError
-from isw.cli.map_options import MapOption, map_option
+from isw.cli.common_options import bootstrap_option, lmax_option, lmin_option, threshold_option
+from isw.cli.map_options import MapOption, plain_map_option
 from isw.cli.outputs import Outputs, output_options
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
-
-mask_option = partial(map_option, required=False, mask=False, beam=False, unit=False)
 
 
 @click.command()
@@ -25,31 +23,24 @@ mask_option = partial(map_option, required=False, mask=False, beam=False, unit=F
 )
 @theory_options
 @click.option("--density", type=float, help="Galaxies per square arcminute.")
-@mask_option("cmb-mask", "1 where the CMB is observed.  [default: a Galactic cut that leaves 69%]")
-@mask_option("galaxies-mask", "1 where the galaxies are observed.  [default: the same cut]")
+@plain_map_option("cmb-mask", "1 where the CMB is observed.  [default: a Galactic cut that leaves 69%]")
+@plain_map_option("galaxies-mask", "1 where the galaxies are observed.  [default: the same cut]")
 @click.option(
     "--field", type=click.Choice(["gaussian", "lognormal"]), default="gaussian", help="The density."
 )
 @click.option("--excess-power", default=0.0, help="Fault: add this multiple of the clustering's power.")
 @click.option("--excess-lmax", default=20, help="Last multipole of --excess-power.")
-@mask_option("contaminant", "Fault: multiply the counts by exp(amplitude × this template).")
+@plain_map_option("contaminant", "Fault: multiply the counts by exp(amplitude × this template).")
 @click.option("--contaminant-amplitude", type=float, help="That amplitude, per unit of the template.")
 @click.option("--holes", default=0.0, help="Fault: the share of the area lost to small holes.")
 @click.option("--depth", default=0.0, help="Fault: the rms of a relative depth that varies in 7° tiles.")
 @click.option("--skies", default=200, help="Skies to simulate.")
 @click.option("--nside", default=64, help="Their resolution.")
-@click.option("--lmin", default=2, help="First multipole.")
-@click.option("--lmax", type=int, help="Last multipole.  [default: 100, or 2 nside if less]")
+@lmin_option
+@lmax_option
 @click.option("--simulations", default=1000, help="Null skies, shared by all skies.")
-@click.option(
-    "--threshold", type=click.Choice(["soft", "hard"]), default="soft", help="The inpainting's rule."
-)
-@click.option(
-    "--bootstrap",
-    type=click.Choice(["restricted", "leverage", "parametric"]),
-    default="restricted",
-    help="The paper's resampling, shown beside the calibrated p-values.",
-)
+@threshold_option
+@bootstrap_option
 @click.option(
     "--estimator",
     "estimators",

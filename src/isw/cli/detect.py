@@ -4,7 +4,8 @@ import click
 
 from isw._base.files import Kind
 from isw._base.sacc_files import sacc_library
-from isw.cli.map_options import map_option, null_map_files, null_maps_option
+from isw.cli.common_options import bootstrap_option, null_maps_option, seed_option, threshold_option
+from isw.cli.map_options import map_option, null_map_files
 from isw.cli.outputs import Outputs, output_options
 from isw.cli.run_file import read_run_file
 from isw.cli.sky_options import SkyOptions, sky_options
@@ -37,16 +38,9 @@ from isw.cli.sky_options import SkyOptions, sky_options
     help="Weight their bins by Eq 9, or by the null skies.",
 )
 @click.option("--null-tests", is_flag=True, help="Also rotate the galaxies, and split hemispheres.")
-@click.option(
-    "--threshold", type=click.Choice(["soft", "hard"]), default="soft", help="The inpainting's rule."
-)
-@click.option(
-    "--bootstrap",
-    type=click.Choice(["restricted", "leverage", "parametric"]),
-    default="restricted",
-    help="The paper's resampling, shown beside the calibrated p-values.",
-)
-@click.option("--seed", "rng", type=int, help="Makes the run repeatable.  [default: drawn, and reported]")
+@threshold_option
+@bootstrap_option
+@seed_option
 @output_options
 @click.option("--isw-map", metavar="FILE", help="Write the ISW map of the inpainted galaxies as FITS.")
 @click.option(

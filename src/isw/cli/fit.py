@@ -6,6 +6,7 @@ from click.core import ParameterSource
 
 from isw._base.files import Kind
 from isw.cli import detect
+from isw.cli.common_options import seed_option
 from isw.cli.map_options import map_option
 from isw.cli.outputs import OUTPUT_OPTIONS, Outputs, output_options
 from isw.cli.run_file import RunFile, read_run_file
@@ -75,7 +76,7 @@ def _read_run_file(context: click.Context, option: click.Parameter, path: str | 
 )
 @click.option("--kmax", default=0.2, help="Leave out galaxies' bands beyond this wavenumber, in 1/Mpc.")
 @click.option("--samples", type=int, help="Effective samples.  [default: enough for 0.03 of an error]")
-@click.option("--seed", "rng", type=int, help="Makes the run repeatable.  [default: drawn, and reported]")
+@seed_option
 @output_options
 @click.option("--getdist", "--chain", metavar="ROOT", help="Write ROOT.txt, ROOT.paramnames and ROOT.ranges.")
 @sky_options(

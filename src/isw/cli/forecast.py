@@ -1,5 +1,6 @@
 import click
 
+from isw.cli.common_options import lmin_option
 from isw.cli.outputs import Outputs, output_options
 from isw.cli.theory_options import TheoryOptions, theory_options
 
@@ -18,7 +19,7 @@ from isw.cli.theory_options import TheoryOptions, theory_options
 @click.option("--bins", default=1, help="Split the galaxies into redshift bins of about equal numbers.")
 @click.option("--photo-z", default=0.05, help="Redshift error over 1 + z, for --bins.")
 @click.option("--lensing-noise", type=float, metavar="N_L", help="Add CMB lensing, with this white noise.")
-@click.option("--lmin", default=2, help="First multipole.")
+@lmin_option
 @click.option("--lmax", default=100, help="Last multipole.")
 @click.option(
     "--parameters",

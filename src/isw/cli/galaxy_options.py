@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from isw.cli.map_options import Command, MapOption, map_option, with_options
+from isw.cli.map_options import Command, MapOption, map_option, plain_map_option, with_options
 
 CATALOGUE: dict[str, dict[str, Any]] = {
     "nside": {"type": int, "help": "Resolution at which catalogues are binned.  [default: 128]"},
@@ -102,13 +102,6 @@ def galaxy_options(command: Command) -> Command:
         click.option("--catalogue", metavar="FILE", help="Galaxies as a FITS, Parquet or text catalogue."),
         click.option("--randoms", metavar="FILE", help="A random catalogue that traces the selection."),
         catalogue_options(CATALOGUE),
-        map_option(
-            "completeness",
-            "A map of the selection, to correct the counts.",
-            required=False,
-            mask=False,
-            beam=False,
-            unit=False,
-        ),
+        plain_map_option("completeness", "A map of the selection, to correct the counts."),
     ]
     return with_options(gather, options)

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from isw.cli.common_options import mask_threshold_option, threshold_option, workers_option
 from isw.cli.console import say
 from isw.cli.map_options import MapOption, map_option, number_or_file
 from isw.cli.run_file import template_option
@@ -38,11 +39,11 @@ OWN_OPTIONS = {
     "--cl", metavar="FILE", help="Table of l and TT: the model, or the thresholds' weights.  [default: l + 1]"
 )
 @click.option("--iterations", default=50, help="Steps over which the threshold falls.")
-@click.option("--threshold", type=click.Choice(["soft", "hard"]), default="soft", help="Thresholding rule.")
+@threshold_option
 @click.option("--flat-weights", is_flag=True, help="Give every multipole the same threshold.")
-@click.option("--mask-threshold", default=0.9, help="Keep the pixels where the mask is at least this.")
+@mask_threshold_option
 @click.option("--dtype", type=click.Choice(["float32", "float64"]), default="float64", help="Precision.")
-@click.option("--workers", type=int, help="Threads.  [default: all cores]")
+@workers_option
 def command(map: MapOption, template: MapOption, output: str, mask_threshold: float, **options: Any) -> None:
     """Fill the masked and missing pixels of maps by sparse inpainting, or from a known spectrum."""
     from isw._base.files import check_outputs, map_kind

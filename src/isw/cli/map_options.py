@@ -11,12 +11,6 @@ import click
 
 from isw._base.files import existing_file
 
-null_maps_option = click.option(
-    "--null-maps",
-    multiple=True,
-    metavar="FILES",
-    help="Your own null skies: a file or a quoted pattern such as 'sims/*.fits'.",
-)
 if TYPE_CHECKING:
     from isw.sky.files.maps import MapFile
 
@@ -116,6 +110,10 @@ def map_option(
         return with_options(gather, options)
 
     return decorate
+
+
+plain_map_option = functools.partial(map_option, required=False, mask=False, beam=False, unit=False)
+"""For a map with no mask, beam or unit of its own, such as a mask or a template."""
 
 
 def with_options(command: Command, options: list[Any]) -> Command:

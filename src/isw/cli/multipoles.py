@@ -5,8 +5,9 @@ import click
 
 from isw._base.files import Kind
 from isw.cli.anomaly_options import AnomalyOptions, anomaly_options, multipole_list
+from isw.cli.common_options import mask_threshold_option, seed_option, workers_option
 from isw.cli.console import say
-from isw.cli.map_options import MapOption, map_option, null_map_files, number_or_file
+from isw.cli.map_options import MapOption, map_option, null_map_files, number_or_file, plain_map_option
 from isw.cli.outputs import Outputs, output_options
 
 
@@ -33,24 +34,12 @@ def _priors(context: click.Context, option: click.Parameter, texts: tuple[str, .
 
 @click.command()
 @map_option("cmb", "CMB temperature map; repeat to set several side by side.", multiple=True, mask=False)
-@map_option(
+@plain_map_option(
     "cmb-mask",
     "Mask of --cmb: 1 where observed. Give one for each map, or any other number to try each on every map.",
-    required=False,
     multiple=True,
-    mask=False,
-    beam=False,
-    unit=False,
 )
-@map_option(
-    "template",
-    "Foreground template; repeat for more.",
-    required=False,
-    multiple=True,
-    mask=False,
-    beam=False,
-    unit=False,
-)
+@plain_map_option("template", "Foreground template; repeat for more.", multiple=True)
 @click.option(
     "--template-prior",
     "priors",
@@ -70,7 +59,7 @@ def _priors(context: click.Context, option: click.Parameter, texts: tuple[str, .
 )
 @click.option("--noise-rms", default="0", metavar="RMS|FILE", help="Noise in each pixel of --cmb, in µK.")
 @click.option("--noise-floor", default=1.0, metavar="RMS", help="Further noise in each coarse pixel, in µK.")
-@click.option("--mask-threshold", default=0.9, help="Keep pixels where a fractional mask is at least this.")
+@mask_threshold_option
 @click.option("--remove-kinetic-quadrupole", is_flag=True, help="Some released maps have it removed already.")
 @click.option(
     "--frequency", "frequency_ghz", type=float, metavar="GHZ", help="Band of the kinetic quadrupole."
@@ -80,8 +69,8 @@ def _priors(context: click.Context, option: click.Parameter, texts: tuple[str, .
     "--pole", type=(float, float), metavar="L B", help="Galactic axis for B.  [default: the ecliptic pole]"
 )
 @click.option("--samples", default=500_000, help="Draws from the posterior, and isotropic skies.")
-@click.option("--seed", type=int, help="Seed of the draws.  [default: a fresh one, which is reported]")
-@click.option("--workers", type=int, help="Threads.  [default: every core]")
+@seed_option
+@workers_option
 @output_options
 @click.option(
     "--getdist",
@@ -95,7 +84,7 @@ def command(
     priors: list[dict[str, Any]],
     noise_rms: str,
     wider: AnomalyOptions,
-    seed: int | None,
+    rng: int | None,
     outputs: Outputs,
     getdist: str | None,
     **settings: Any,
@@ -127,7 +116,7 @@ def command(
     ]
     outputs.check(inputs, others=chains)
 
-    maps, masks, seed = _by_name(cmb), _by_name(cmb_mask), root_seed(seed)
+    maps, masks, seed = _by_name(cmb), _by_name(cmb_mask), root_seed(rng)
     if len(cmb.maps) == len(cmb_mask.maps) > 1:
         alike = (
             len({Path(each.path) for each in cmb.maps}) == 1 < len({Path(path) for path in cmb_mask.paths})

@@ -11,7 +11,15 @@ import click
 from isw._base.errors import InputError
 from isw._base.files import as_path, existing_file
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
-from isw.cli.map_options import AUTO, COMPANIONS, Command, MapOption, MapPath, map_option, with_options
+from isw.cli.map_options import (
+    AUTO,
+    COMPANIONS,
+    Command,
+    MapOption,
+    MapPath,
+    plain_map_option,
+    with_options,
+)
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
@@ -25,14 +33,10 @@ shot_noise_option = click.option(
     help="The galaxies' shot noise.  [default: from the map]",
 )
 NO_TEMPLATES = MapOption(())
-template_option = map_option(
+template_option = plain_map_option(
     "template",
     "A map to project out of all others, or galactic_latitude, ecliptic_latitude or declination.",
-    required=False,
     multiple=True,
-    mask=False,
-    beam=False,
-    unit=False,
 )
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from isw.cli.common_options import lmax_option, lmin_option, mask_threshold_option, workers_option
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
 from isw.cli.map_options import Command, MapOption, with_options
 from isw.cli.run_file import SHARED_THEORY, RunFile, TracerOptions, noise_and_bias_options, template_option
@@ -112,11 +113,9 @@ def sky_options(
                 callback=read_run_file,
                 help="These options, and several tracers, as TOML.",
             ),
-            click.option("--lmin", default=2, help="First multipole."),
-            click.option("--lmax", type=int, help="Last multipole.  [default: 100, or 2 nside if less]"),
-            click.option(
-                "--mask-threshold", default=0.9, help="A fractional mask keeps pixels at or above this."
-            ),
+            lmin_option,
+            lmax_option,
+            mask_threshold_option,
             click.option("--remove-kinetic-quadrupole", is_flag=True, help="Subtract it from the CMB map."),
             click.option(
                 "--frequency-ghz", type=float, help="Scale that quadrupole to a band in linearised units."
@@ -129,7 +128,7 @@ def sky_options(
                 show_default=False,
                 help="Skip every physical check, the CMB's power included.",
             ),
-            click.option("--workers", type=int, help="Threads.  [default: all cores]"),
+            workers_option,
         ]
         return with_options(gather, options)
 

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from isw.cli.common_options import mask_threshold_option, seed_option, workers_option
 from isw.cli.galaxy_options import CATALOGUE, GalaxyOptions, catalogue_options, catalogue_settings
 from isw.cli.map_options import MapOption, map_option
 from isw.cli.outputs import Outputs, output_options
@@ -58,10 +59,10 @@ def _radii(context: click.Context, option: click.Parameter, texts: tuple[str, ..
 @theory_options
 @noise_and_bias_options
 @template_option
-@click.option("--mask-threshold", default=0.9, help="A fractional mask keeps pixels at or above this.")
+@mask_threshold_option
 @click.option("--no-check", is_flag=True, help="Skip the physical checks of all the maps.")
-@click.option("--seed", "rng", type=int, help="Makes the run repeatable.  [default: drawn, and reported]")
-@click.option("--workers", type=int, help="Threads.  [default: all cores]")
+@seed_option
+@workers_option
 @output_options
 def command(
     cmb: MapOption,

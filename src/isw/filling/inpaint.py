@@ -22,6 +22,7 @@ from isw.sky.inputs import MapLike, MapsLike
 from isw.sky.labels import warn_of
 from isw.sky.observed import FEWEST_PIXELS, ObservedSky
 from isw.sky.observing import Group, is_private, observe_apart
+from isw.sky.skymap import SkyMap
 from isw.sky.templates import TemplatesLike
 from isw.theory.cmb import checked_cmb_spectrum, spectrum_array
 from isw.theory.spectra import CmbSpectrumLike
@@ -99,9 +100,9 @@ def inpaint(
     )
     warn_of(sky.notes)
     options: dict[str, Any] = {"iterations": iterations, "threshold": threshold, "flat_weights": flat_weights}
-    return inpaint_sky(
-        sky, groups, is_private(sky, maps), lmax=lmax, cl=cl, dtype=dtype, workers=workers, **options
-    )
+    options |= {"lmax": lmax, "cl": cl, "dtype": dtype, "workers": workers}
+    given = np.asarray(maps) if isinstance(maps, np.ndarray | SkyMap) else None
+    return inpaint_sky(sky, groups, is_private(sky, maps), given, **options)
 
 
 @serial_blas()
@@ -109,6 +110,7 @@ def inpaint_sky(
     sky: ObservedSky,
     groups: list[Group],
     owned: bool,
+    given: Array | None = None,
     *,
     lmax: int | None,
     cl: Any,
@@ -118,7 +120,10 @@ def inpaint_sky(
     dtype: DTypeLike,
     workers: int | None,
 ) -> Array:
-    """`inpaint` on what `observe_apart` gives. Values that are `owned` are filled in place."""
+    """`inpaint` on what `observe_apart` gives. Values that are `owned` are filled in place.
+
+    The array that they were masked from, if it is `given`, saves setting a copy aside meanwhile.
+    """
     lmax, dtype, threads = filling_lmax(lmax, sky.nside), checked_dtype(dtype), worker_count(workers)
     recipe: dict[str, Any] = {
         "weights": sparsity_weights(lmax, _checked_spectrum(cl, lmax, flat_weights), flat_weights),
@@ -130,12 +135,12 @@ def inpaint_sky(
     check_memory(needed, f"inpainting up to lmax={lmax}", "lower lmax, or give fewer maps at a time")
     filled = np.atleast_2d(sky.values).astype(dtype, copy=not in_place)
 
-    def fill(part: ObservedSky, maps: Array) -> None:
+    def fill(part: ObservedSky, maps: Array, intact: Array | None) -> None:
         if part.observed.all() and not part.templates:
             advance(len(maps))
             return
         footprint = part.footprint(lmax, fewest=FEWEST_PIXELS if part.templates else 1, workers=threads)
-        operator, gaps = footprint.operator(lmax), ~part.observed
+        operator = footprint.operator(lmax)
         # A user's sky keeps its harmonics. Ours are made a few at a time, and dropped.
         kept = None if owned else part.separated(footprint, lmax, threads)
 
@@ -144,23 +149,25 @@ def inpaint_sky(
             data, fit = (each[rows] for each in kept) if kept else footprint.separate(values, lmax, team)
             # A power of two changes no digit, and brings any unit within the range of float32's squares.
             unit = np.ldexp(1.0, np.frexp(np.abs(data).max(-1, keepdims=True))[1])
-            sparse = (
-                inpaint_modes(operator, (data / unit).astype(dtype, copy=False), workers=team, **recipe)
-                * unit
-            )
+            data = (data / unit).astype(dtype, copy=False)
+            sparse = inpaint_modes(operator, data, workers=team, **recipe) * unit
             sparse[:, :LOW_MODES] += fit[:, :LOW_MODES]
+            observed = values.copy() if intact is None else np.atleast_2d(intact)[rows]
+            np.copyto(synthesise(sparse, part.nside, team, out=maps[rows]), observed, where=part.observed)
             subtract_templates(part, fit[:, LOW_MODES:], maps[rows])
-            np.copyto(maps[rows], synthesise(sparse, part.nside, team, dtype=dtype), where=gaps)
 
-        seconds = iterations * product_seconds(operator.plan(dtype, threads)) + SECONDS_PER_PIXEL * gaps.size
+        seconds = (
+            iterations * product_seconds(operator.plan(dtype, threads))
+            + SECONDS_PER_PIXEL * part.observed.size
+        )
         share_skies(some, len(maps), seconds, lmax, threads, advance)
 
     with task("Inpainting", len(filled)) as advance:
         for observed, rows in groups:
-            fill(replace(sky, observed=observed, values=(own := filled[rows])), own)
+            fill(replace(sky, observed=observed, values=(own := filled[rows])), own, None)
             filled[rows] = own
         if not groups:
-            fill(sky, filled)
+            fill(sky, filled, given if in_place else sky.values)
     return filled.reshape(sky.values.shape)
 
 

@@ -20,7 +20,7 @@ def describe_posterior(result: Posterior) -> Report:
     fit = f"On {result.sky_fraction:.1%} of the sky, the fit leaves a χ² of {result.misfit:.3g} a pixel."
     return Report(
         title=f"Posterior of l = {', '.join(map(str, result.ells))}",
-        verdict=" ".join([*result.doubts, fit, *[POOR_FIT] * result.underestimates_errors]),
+        verdict=" ".join([fit, *[POOR_FIT] * result.underestimates_errors]),
         tables=[Table("", ["Parameter", "Mean", "Error"], rows, [units])],
         assumptions=result.notes,
     )

@@ -24,7 +24,7 @@ def describe_bandpowers(result: Bandpowers) -> Report:
     verdict = f"{len(errors)} bands of {len(tables)} spectra, with one covariance. Temperature is in µK."
     if result.excess.any():
         verdict += f" {result.excess.sum()} bands have excess power, and say nothing about the clustering."
-    return Report("Bandpowers", " ".join([*result.doubts, verdict]), tables, result.assumptions)
+    return Report("Bandpowers", verdict, tables, result.assumptions)
 
 
 def describe_power_spectrum(result: PowerSpectrum) -> Report:
@@ -40,7 +40,7 @@ def describe_power_spectrum(result: PowerSpectrum) -> Report:
     method = f"Masks, beams and pixel windows are undone. The errors come from {source}. {noise}"
     return Report(
         f"Power spectrum, multipoles {result.lower[0]} to {result.upper[-1]}",
-        " ".join([*result.doubts, method]),
+        method,
         [Table("", ["Multipoles", "Mean C_l", "Error"], rows)],
-        [note for note in result.assumptions if note not in result.doubts],
+        result.assumptions,
     )

@@ -8,6 +8,7 @@ from isw._base.types import Array
 from isw.anomalies.comparison import Distribution
 from isw.anomalies.results import Anomalies, LargeAngles
 from isw.report.content import Cell
+from isw.sky.frames import angles_of
 
 Key = TypeVar("Key")
 Item = TypeVar("Item")
@@ -57,8 +58,7 @@ def spread(sample: Distribution) -> Cell:
 
 
 def direction(vector: Array) -> Cell:
-    x, y, z = vector
-    longitude, latitude = math.degrees(math.atan2(y, x)) % 360, math.degrees(math.atan2(z, math.hypot(x, y)))
+    longitude, latitude = map(float, angles_of(vector))
     return Cell(f"({longitude:.1f}°, {latitude:.1f}°)", l=longitude, b=latitude)
 
 

@@ -70,7 +70,9 @@ def kept_pixels(
     if mask is None:
         return np.ones(12 * target.nside**2, bool), None, []
     weights, frame, label, notes = _checked_weights(mask, name, target, check=check)
-    share, said = once(mask, (target.nside, target.frame), lambda: regridded(weights, frame, label, target))
+    share, said = once(
+        mask, ("mask", target.nside, target.frame), lambda: regridded(weights, frame, label, target)
+    )
     notes = notes + said
     if weights.dtype != bool or said:
         notes.append(f"Pixels where {name} is {threshold:g} or more were kept.")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from isw._base.errors import InputError
+from isw._base.limits import check_memory
 from isw._base.types import Array, Mask
 from isw._base.units import MICROKELVIN
 from isw.harmonics.modes import per_mode
@@ -269,17 +270,20 @@ def _selected(
     loaded: list[Loaded], observed: Mask, dtype: DTypeLike | None, *, stack: bool
 ) -> tuple[Array, bool]:
     """The maps' values with zero where not observed. The caller's own array is never written to."""
-    values, owned = loaded[0].skymap.values, loaded[0].owned
-    if stack:
-        values, owned = np.vstack([item.skymap.values for item in loaded], dtype=dtype), True
-    elif dtype is not None:
-        values, owned = values.astype(dtype, copy=not owned), True
-    if observed.all():
-        return values, owned
-    if not owned:
-        return np.where(observed, values, 0), True
-    np.copyto(values, 0, where=~observed)
-    return values, True
+    values, whole = loaded[0].skymap.values, observed.all()
+    kind = np.result_type(*(each.skymap.values for each in loaded)) if dtype is None else np.dtype(dtype)
+    if not stack and values.dtype == kind and (loaded[0].owned or (whole and dtype is None)):
+        if not whole:
+            np.copyto(values, 0, where=~observed)
+        return values, loaded[0].owned
+    rows = [row for each in loaded for row in np.atleast_2d(each.skymap.values)]
+    check_memory(
+        len(rows) * observed.size * kind.itemsize, "a masked copy of the maps", "give fewer at a time"
+    )
+    selected = np.zeros((len(rows), observed.size), kind)
+    for row, copy in zip(rows, selected, strict=True):
+        np.copyto(copy, row, where=True if whole else observed)
+    return selected if stack else selected.reshape(values.shape), True
 
 
 def _in_microkelvin(sky: ObservedSky, owned: bool) -> ObservedSky:

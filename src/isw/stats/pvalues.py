@@ -1,4 +1,4 @@
-"""One-sided p-values and signed z-scores from a sample of the null distribution."""
+"""p-values and signed z-scores: counted, matched to a χ², or for the most extreme of several statistics."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from scipy.special import chdtrc, log_ndtr, ndtr, ndtri, ndtri_exp, stdtr
 from isw._base.streams import stream
 from isw._base.types import Array
 
-TAILS = ("both", "cold", "hot")
-DRAWS = 10_000
 RESOLVED_TAIL = 10
 """A sample resolves a p-value when at least this many of its members lie on each side of the data."""
 CONTROLLED_REACH = 3
+TAILS = ("both", "cold", "hot")
+SCAN_DRAWS = 10_000
 
 
 class Significance(NamedTuple):
@@ -137,7 +137,7 @@ class Scan:
 
     @classmethod
     def of(cls, count: int, tail: str, seed: int) -> "Scan":
-        rng, each = stream(seed, 0), -(-DRAWS // count)
+        rng, each = stream(seed, 0), -(-SCAN_DRAWS // count)
         strata = (np.arange(each) + 1 - rng.random(each)) / each
         return cls(rng.standard_normal((count, count * each)), np.log(strata), tail)
 

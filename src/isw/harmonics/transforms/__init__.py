@@ -28,10 +28,10 @@ _BATCH_MODES = 2**23
 """Bounds the copies of a_lm and the rings' sums that a batch of large skies holds."""
 
 
-def synthesise(modes: Modes, nside: int, workers: int = 1, *, dtype: DTypeLike | None = None) -> Array:
-    """S: the field at the pixel centres, for one sky or a stack, in `dtype` or the modes' precision."""
+def synthesise(modes: Modes, nside: int, workers: int = 1, *, out: Array | None = None) -> Array:
+    """S: the field at the pixel centres, for one sky or a stack, in the modes' precision or that of `out`."""
     skies, layout = modes.reshape(-1, modes.shape[-1]), Layout(lmax_of(modes), lmax_of(modes))
-    maps = np.empty((len(skies), 12 * nside**2), dtype or precision_of(modes))
+    maps = np.empty((len(skies), 12 * nside**2), precision_of(modes)) if out is None else out
 
     def transform(batch: slice, workers: int) -> None:
         alm_to_maps(alm_from_modes(skies[batch], complex), maps[batch], layout, workers)
