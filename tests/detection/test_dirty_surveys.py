@@ -59,7 +59,7 @@ def test_the_amplitude_is_one_and_its_errors_hold(fault):
 
 def test_weights_that_ignore_the_excess_lose_a_third_of_the_signal_to_noise(monkeypatch):
     right = averages("ten times the power", 4)
-    monkeypatch.setattr("isw.tracers.power.MaskedPower._staircase", lambda *_: ((), 0.0))
+    monkeypatch.setattr("isw.tracers.power.MaskedPower.staircase", lambda *_: ((), 0.0))
     blind = averages("ten times the power", 4)
     assert blind["mean"] / blind["error"] < 0.7 * right["mean"] / right["error"]
     assert blind["bias"] > 1.2
