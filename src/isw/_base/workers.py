@@ -251,11 +251,11 @@ def interruptibly(work: Callable[[], Result]) -> Result:
 
 def worker_count(workers: int | None = None) -> int:
     """`workers`, or the cores that this process may use, held to OMP_NUM_THREADS and to a CPU quota."""
-    if type(workers) is int and workers == 1:
-        return 1
-    cores = regain_cores()
     if workers is not None:
+        if _binds_threads():
+            regain_cores()
         return whole_number("workers", workers, least=1, most=4096)
+    cores = regain_cores()
     requested = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     limit = int(requested) if requested.isdecimal() else 0
     return min(cores, limit or cores, cpu_quota() or cores)
