@@ -10,7 +10,7 @@ import math
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, lru_cache, partial
@@ -80,6 +80,16 @@ def _blas_libraries(modules: int) -> Any:
 
 def slices(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def batches_alike(items: Sequence[Job], alike: Callable[[Job, Job], bool]) -> list[list[int]]:
+    """The indices of `items`, each with the first earlier one that it is `alike`, to share their set-up."""
+    batches: dict[int, list[int]] = {}
+    for index, item in enumerate(items):
+        batches.setdefault(next((first for first in batches if alike(item, items[first])), index), []).append(
+            index
+        )
+    return list(batches.values())
 
 
 def useful_threads(workers: int, seconds: float) -> int:

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
 from isw._base.types import Array, Modes, Spectrum
-from isw._base.workers import in_threads, serial_blas, slices
+from isw._base.workers import batches_alike, in_threads, serial_blas, slices
 from isw.anomalies.comparison import LEVELS, compare
 from isw.anomalies.filled_skies import FilledSkies, noise_operator
 from isw.anomalies.measurement import CORRELATION_FUNCTION, Measurement
@@ -64,7 +65,9 @@ class LargeAngleTest:
         """By name, a treatment for each map of a sky. One seed serves all, to make them comparable."""
         suffixes = [""] if self.subtract is None else ["", SUBTRACTED]
         found: dict[str, list[LargeAngleTreatment]] = {name + end: [] for name in skies for end in suffixes}
-        for group in _alike(skies):
+        names = list(skies)
+        for batch in batches_alike(list(skies.values()), _treated_alike):
+            group = [names[index] for index in batch]
             owners = [name for name in group for _ in np.atleast_2d(skies[name].values)]
             numbered = map_names(len(owners), "map")
             cases = self._cases([skies[name] for name in group], owners if len(skies) > 1 else numbered)
@@ -231,21 +234,10 @@ def _curves(
         yield RankedCurve(points, row.astype(float), quantiles, pvalues), least
 
 
-def _alike(skies: Mapping[str, ObservedSky]) -> list[list[str]]:
-    """The names of the skies that can share their null skies and their checks."""
-
-    def treatment(sky: ObservedSky) -> list[object]:
-        return [sky.check, sky.template_names, sky.template_priors]
-
-    groups: dict[str, list[str]] = {}
-    for name, sky in skies.items():
-        like = (
-            first
-            for first in groups
-            if sky.sees_like(skies[first]) and treatment(sky) == treatment(skies[first])
-        )
-        groups.setdefault(next(like, name), []).append(name)
-    return list(groups.values())
+def _treated_alike(first: ObservedSky, second: ObservedSky) -> bool:
+    """Whether the two can share their null skies and their checks."""
+    treatment = attrgetter("check", "template_names", "template_priors")
+    return first.sees_like(second) and treatment(first) == treatment(second)
 
 
 def _coarse_mask(sky: ObservedSky, lmax: int) -> Array:

@@ -9,7 +9,14 @@ import click
 from isw.cli.common_options import null_maps_option
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
 from isw.cli.map_options import Command, with_options
-from isw.cli.run_file import SHARED_THEORY, RunFile, TracerOptions, read_run_file, shot_noise_option
+from isw.cli.run_file import (
+    SHARED_THEORY,
+    RunFile,
+    TracerOptions,
+    config_option,
+    read_run_file,
+    shot_noise_option,
+)
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
@@ -143,12 +150,6 @@ def anomaly_options(command: Command) -> Command:
         galaxy_options,
         shot_noise_option,
         theory_options,
-        click.option(
-            "--config",
-            metavar="FILE",
-            is_eager=True,
-            callback=read_run_file,
-            help="These options, and several tracers, as TOML.",
-        ),
+        config_option(read_run_file),
     ]
     return with_options(gather, options)

@@ -2,6 +2,7 @@
 
 import difflib
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -113,6 +114,11 @@ class RunFile:
 @click.option("--name")
 def _tracer_table(**options: Any) -> TracerOptions:
     return TracerOptions(**options)
+
+
+def config_option(read: Callable[..., RunFile]) -> Any:
+    described = "These options, and several tracers, as TOML."
+    return click.option("--config", metavar="FILE", is_eager=True, callback=read, help=described)
 
 
 def read_run_file(context: click.Context, _: click.Parameter, path: str | None) -> RunFile:

@@ -11,7 +11,14 @@ import click
 from isw.cli.common_options import lmax_option, lmin_option, mask_threshold_option, workers_option
 from isw.cli.galaxy_options import GalaxyOptions, galaxy_options
 from isw.cli.map_options import Command, MapOption, with_options
-from isw.cli.run_file import SHARED_THEORY, RunFile, TracerOptions, noise_and_bias_options, template_option
+from isw.cli.run_file import (
+    SHARED_THEORY,
+    RunFile,
+    TracerOptions,
+    config_option,
+    noise_and_bias_options,
+    template_option,
+)
 from isw.cli.theory_options import TheoryOptions, theory_options
 
 if TYPE_CHECKING:
@@ -106,13 +113,7 @@ def sky_options(
             theory_options,
             noise_and_bias_options,
             template_option,
-            click.option(
-                "--config",
-                metavar="FILE",
-                is_eager=True,
-                callback=read_run_file,
-                help="These options, and several tracers, as TOML.",
-            ),
+            config_option(read_run_file),
             lmin_option,
             lmax_option,
             mask_threshold_option,

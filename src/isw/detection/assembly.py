@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from isw._base.types import Modes, Spectrum
+from isw._base.workers import batches_alike
 from isw.detection.assumptions import (
     relative_shifts,
     signal_to_noise_lost,
@@ -29,7 +30,7 @@ from isw.sky.inputs import MapLike
 from isw.sky.map_power import checked_harmonics
 from isw.sky.observed import ObservedSky
 from isw.tracers.bias_and_noise import TracerFit
-from isw.tracers.cmb_side import check_leakage, check_overlap
+from isw.tracers.cmb_side import check_leakage
 from isw.tracers.model import TracerSet
 from isw.tracers.tracer import Theory
 
@@ -52,29 +53,21 @@ class Assembly:
     def columns(self, stacks: Sequence[ObservedSky]) -> list[Column]:
         """One for each map, in order. Stacks that see the sky alike share a workspace."""
         found: dict[int, list[Column]] = {}
-        for first, sky in enumerate(stacks):
-            if first not in found:
-                like = [index for index in range(first, len(stacks)) if stacks[index].sees_like(sky)]
-                owners = [stacks[index] for index in like for _ in np.atleast_2d(stacks[index].values)]
-                joined = (
-                    replace(sky, values=np.vstack([stacks[index].values for index in like]))
-                    if like[1:]
-                    else sky
-                )
-                results = (
-                    self._without_theory(joined, owners)
-                    if self.theory is None
-                    else self._with_theory(joined, owners)
-                )
-                for index in like:
-                    found[index] = list(islice(results, len(np.atleast_2d(stacks[index].values))))
+        for like in batches_alike(stacks, ObservedSky.sees_like):
+            sky = stacks[like[0]]
+            owners = [stacks[index] for index in like for _ in np.atleast_2d(stacks[index].values)]
+            if like[1:]:
+                sky = replace(sky, values=np.vstack([stacks[index].values for index in like]))
+            results = (self._without_theory if self.theory is None else self._with_theory)(sky, owners)
+            for index in like:
+                found[index] = list(islice(results, len(np.atleast_2d(stacks[index].values))))
         return [column for index in range(len(stacks)) for column in found[index]]
 
     def _with_theory(self, cmb: ObservedSky, owners: list[ObservedSky]) -> Iterator[Column]:
         assert self.theory is not None
         lmax, workers = self.seen.lmax, self.seen.workers
         workspace = Workspace.of(cmb, self.theory.tt, lmax, self.methods, self.frame, workers)
-        self._check_overlap(workspace)
+        self.seen.check_overlap(workspace.footprint)
         check_leakage(self.theory.tt, cmb, self.bands, workers)
         data = checked_harmonics(
             cmb, workspace.footprint, workspace.power, lmax, workers, reach=workspace.data_lmax
@@ -89,12 +82,8 @@ class Assembly:
         data = cmb.harmonics(footprint, limit, workers)
         for sky, power, owner in zip(data, own_power(data, footprint), owners, strict=True):
             workspace = Workspace(footprint, power, cmb.window(limit), lmax, self.methods, workers, False)
-            self._check_overlap(workspace)
+            self.seen.check_overlap(workspace.footprint)
             yield from self._detections(workspace, cmb, sky[None], [owner])
-
-    def _check_overlap(self, workspace: Workspace) -> None:
-        for tracer, footprint in zip(self.seen.tracers, self.seen.footprints, strict=True):
-            check_overlap(workspace.footprint, footprint, tracer.name)
 
     def _detections(
         self, workspace: Workspace, cmb: ObservedSky, data: Modes, owners: list[ObservedSky]

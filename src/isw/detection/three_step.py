@@ -8,6 +8,7 @@ import numpy as np
 
 from isw._base.errors import InputError
 from isw._base.types import Array, Modes, Spectrum
+from isw._base.workers import batches_alike
 from isw.detection.exact import Expectation, exact_filters, expectation, with_total_errors
 from isw.detection.results import GoodnessOfFit, Outcome
 from isw.detection.workspace import Skies, Workspace
@@ -91,12 +92,7 @@ class Scale(NamedTuple):
 
 def probes_of(workspace: Workspace, skies: Sequence[TracerSet], band: Array) -> Probes:
     """What the tests need of each sky's tracers. The skies broadcast against the rows of `band`."""
-    batches: list[list[int]] = []
-    for index, tracers in enumerate(skies):
-        alike = next((batch for batch in batches if tracers.modelled_like(skies[batch[0]])), None)
-        if alike is None:
-            batches.append(alike := [])
-        alike.append(index)
+    batches = batches_alike(skies, TracerSet.modelled_like)
     order = np.argsort(np.concatenate(batches))
     stacks = [(skies[batch[0]], np.array([skies[index].data for index in batch])) for batch in batches]
     by_batch = [_inpainted(workspace, *stack) for stack in stacks]

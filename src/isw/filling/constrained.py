@@ -273,7 +273,7 @@ class Gaps:
             footprint = sky.footprint(lmax, weights=weights * white, workers=workers)
         data, fit = sky.separated(footprint, lmax, workers)
         solver = WienerSolver.of(footprint.operator(lmax), power - unresolved + white, white, error, workers)
-        templates = MarginalisedTemplates.of(sky, footprint, solver, workers) if sky.templates else None
+        templates = MarginalisedTemplates.of(footprint, solver, workers) if sky.templates else None
         # Multipoles that the beam has erased need not be drawn.
         drawn = np.flatnonzero(power > 1e-8 * floor).max(initial=2)
         deviation = per_mode(np.sqrt(power[: drawn + 1]).astype(solver.prior.dtype))

@@ -37,15 +37,12 @@ class MarginalisedTemplates:
     means: Array
 
     @classmethod
-    def of(
-        cls, view: SkyView, footprint: Footprint, solver: WienerSolver, workers: int
-    ) -> "MarginalisedTemplates":
-        means = footprint.means
-        maps = np.where(view.observed, np.array(view.template_maps, float) - means[:, None], 0)
+    def of(cls, footprint: Footprint, solver: WienerSolver, workers: int) -> "MarginalisedTemplates":
+        means, maps = footprint.means, np.array(footprint.templates, float)
         harmonics = footprint.harmonics(maps, solver.operator.lmax, workers)
         filtered = solver.solve(harmonics, workers)
         unsolved = solver.apply(filtered, workers) - harmonics
-        weighted = maps * footprint.weights * pixel_area(view.nside)
+        weighted = maps * footprint.weights * pixel_area(footprint.nside)
         gram = weighted @ maps.T
         information = gram + (unsolved - harmonics) @ filtered.T
         # A template that is constant or repeated, or is a dipole, adds nothing.

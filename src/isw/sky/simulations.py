@@ -9,7 +9,7 @@ from isw._base.types import Array, Modes, Spectrum
 from isw.harmonics.masked.footprint import LOW_MODES, Footprint
 from isw.harmonics.modes import mode_count, per_mode
 from isw.sky.checks.power import check_cmb_power
-from isw.sky.inputs import MapLike, load_one
+from isw.sky.inputs import MapLike, load_one, shared
 from isw.sky.observed import ObservedSky
 from isw.sky.observing import observe_cmb
 from isw.sky.skymap import SkyMap
@@ -30,7 +30,8 @@ def simulated_harmonics(
 ) -> Modes:
     """A M̃ y up to `reach` of these `rows` of the maps. They must show any `power` up to `lmax`."""
     names = [f"simulations[{index}]" for index in range(rows.start, rows.stop)]
-    values = (_values_like(each, cmb, name) for each, name in zip(maps[rows], names, strict=True))
+    mask = shared(SkyMap(cmb.observed, frame=cmb.frame, check=False), "cmb_mask")
+    values = (_values_like(each, cmb, mask, name) for each, name in zip(maps[rows], names, strict=True))
     data = np.vstack([footprint.analyse(each[None], reach) for each in values])
     if power is not None:
         check_cmb_power(data, power, footprint, cmb, lmax, names)
@@ -52,7 +53,7 @@ def check_distinct_skies(largest: Modes, power: Spectrum, sky_fraction: float) -
         )
 
 
-def _values_like(simulation: MapLike, cmb: ObservedSky, name: str) -> Array:
+def _values_like(simulation: MapLike, cmb: ObservedSky, mask: MapLike, name: str) -> Array:
     """A user's simulated CMB map in µK, on the observed pixels of the data."""
     loaded = load_one(simulation, name)
     skymap, label = loaded.skymap, loaded.label
@@ -61,7 +62,7 @@ def _values_like(simulation: MapLike, cmb: ObservedSky, name: str) -> Array:
             f"{label} is {skymap.frame} with nside {skymap.nside}, but the CMB map is {cmb.frame} with "
             f"nside {cmb.nside}; the simulations must match the data"
         )
-    sky = observe_cmb(skymap, SkyMap(cmb.observed, frame=cmb.frame, check=False), check=cmb.check)
+    sky = observe_cmb(skymap, mask, check=cmb.check)
     if gaps := np.count_nonzero(cmb.observed & ~sky.observed):
         raise InputError(f"{label} is missing on {gaps} pixels that the CMB map has; mask those in both")
     return sky.values

@@ -32,7 +32,7 @@ from isw.theory.curves import Curve, CurveLike
 from isw.theory.spectra import Spectra
 from isw.theory.tracers import Galaxies
 from isw.tracers.bias_and_noise import TracerFit
-from isw.tracers.cmb_side import check_leakage, check_overlap, cmb_side
+from isw.tracers.cmb_side import check_leakage, cmb_side
 from isw.tracers.model import TracerSet, fit_tracers
 from isw.tracers.tracer import Theory, Tracer, TracersLike, observe_tracers, theory_of, tracers_of
 
@@ -189,8 +189,7 @@ def _measured(cmb: ObservedSky, seen: TracerSet, theory: Theory, edges: Array) -
     model = seen.model
     assert model is not None
     footprint, tt = cmb_side(cmb, theory.tt, seen.lmax, workers=seen.workers)
-    for tracer, own in zip(seen.tracers, seen.footprints, strict=True):
-        check_overlap(footprint, own, tracer.name)
+    seen.check_overlap(footprint)
     check_leakage(theory.tt, cmb, [seen.band], seen.workers)
     data = checked_harmonics(cmb, footprint, tt, seen.lmax, seen.workers)
     footprints = [footprint, *seen.footprints]

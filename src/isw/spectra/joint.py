@@ -17,7 +17,7 @@ from scipy.linalg import cho_factor, cho_solve
 from isw._base import progress
 from isw._base.streams import stream
 from isw._base.types import Array, Modes, Spectrum
-from isw._base.workers import in_threads, serial_blas, slices
+from isw._base.workers import in_threads, slices
 from isw.harmonics.masked.coupling import coupling_matrix
 from isw.harmonics.masked.footprint import Footprint
 from isw.harmonics.modes import (
@@ -109,24 +109,21 @@ def measure_jointly(
     unit = np.sqrt(np.einsum("iil->il", power)[:, 2:].mean(1))
     power = power / np.outer(unit, unit)[..., None]
     sums = membership(edges) * multiplicity(lmax)
-    with serial_blas():
-        filters = [Filter.of(each, power[i, i], lmax, workers) for i, each in enumerate(footprints)]
-        filtered = [
-            each.damped(with_lmax(modes, lmax).copy()) for each, modes in zip(filters, data, strict=True)
-        ]
-        spectra = np.broadcast_arrays(*(cross_power(filtered[a], filtered[b]) for a, b in pairs))
-        values = np.vecdot(np.stack(spectra, axis=1)[:, :, None], sums)
+    filters = [Filter.of(each, power[i, i], lmax, workers) for i, each in enumerate(footprints)]
+    filtered = [each.damped(with_lmax(modes, lmax).copy()) for each, modes in zip(filters, data, strict=True)]
+    spectra = np.broadcast_arrays(*(cross_power(filtered[a], filtered[b]) for a, b in pairs))
+    values = np.vecdot(np.stack(spectra, axis=1)[:, :, None], sums)
 
-        windows, plain = np.zeros((2, len(pairs), count, reach + 1))
-        covariance = np.zeros((len(pairs), count, len(pairs), count))
-        jobs = _jobs(edges, len(filters), reach, min(each.sky_fraction for each in footprints))
-        traces = in_threads(lambda job: _traces(filters, power, pairs, edges, job), jobs, workers)
-        with progress.task("Bandpower covariance", len(jobs)) as advance:
-            for job, (response, unfiltered, products) in zip(jobs, traces, strict=True):
-                windows[:, job.band, : job.reach + 1] += response
-                plain[:, job.band, : job.reach + 1] += unfiltered
-                covariance[:, job.band, :, job.band : job.band + products.shape[-1]] += products
-                advance(1)
+    windows, plain = np.zeros((2, len(pairs), count, reach + 1))
+    covariance = np.zeros((len(pairs), count, len(pairs), count))
+    jobs = _jobs(edges, len(filters), reach, min(each.sky_fraction for each in footprints))
+    traces = in_threads(lambda job: _traces(filters, power, pairs, edges, job), jobs, workers)
+    with progress.task("Bandpower covariance", len(jobs)) as advance:
+        for job, (response, unfiltered, products) in zip(jobs, traces, strict=True):
+            windows[:, job.band, : job.reach + 1] += response
+            plain[:, job.band, : job.reach + 1] += unfiltered
+            covariance[:, job.band, :, job.band : job.band + products.shape[-1]] += products
+            advance(1)
 
     # The plain masks' windows are known exactly, which takes most of the probes' noise out of ours.
     exact = np.array(

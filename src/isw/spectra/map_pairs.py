@@ -176,7 +176,7 @@ class MapPair:
         return [own, self._coupling(common, common)]
 
     def _coupling(self, first: Footprint, second: Footprint) -> Coupling:
-        rough = first.has_templates or second.has_templates
+        rough = bool(first.templates or second.templates)
         return Coupling.of(first, second, self.lmax, self.workers, rough=rough)
 
 

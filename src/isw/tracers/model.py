@@ -19,6 +19,7 @@ from isw.theory.predictions import SpectraByBias, spectra_by_bias
 from isw.theory.spectra import Spectra
 from isw.theory.tracers import Galaxies
 from isw.tracers.bias_and_noise import TracerFit, settle
+from isw.tracers.cmb_side import check_overlap
 from isw.tracers.power import MaskedPower, Shapes, finest_multipole
 from isw.tracers.reconstruction import Reconstruction
 from isw.tracers.tracer import Theory, Tracer
@@ -111,6 +112,10 @@ class TracerSet:
     def predicted(self) -> Modes:
         """The ISW field's expectation given the observed pixels."""
         return self.reconstruction.from_cut_sky(self.data[None])[0]
+
+    def check_overlap(self, cmb: Footprint) -> None:
+        for tracer, footprint in zip(self.tracers, self.footprints, strict=True):
+            check_overlap(cmb, footprint, tracer.name)
 
     def modelled_like(self, other: "TracerSet") -> bool:
         """Whether the two have the same footprints and weights, and so can be solved for together."""

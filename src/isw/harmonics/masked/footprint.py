@@ -52,7 +52,7 @@ class Footprint:
         self.means = np.array(
             [each.mean(where=observed, dtype=float) if dipole else 0.0 for each in templates]
         )
-        self._templates = [
+        self.templates = [
             np.where(observed, each - mean, 0) for each, mean in zip(templates, self.means, strict=True)
         ]
         self._by_power: tuple[Modes, Modes] | None = None
@@ -60,26 +60,22 @@ class Footprint:
         self._components = np.empty((self._low + len(templates), mode_count(lmax)))
         if dipole:
             times_low_modes(self.mask_modes, self._components[:LOW_MODES])
-        for row, template in enumerate(self._templates, self._low):
+        for row, template in enumerate(self.templates, self._low):
             self._components[row] = self.harmonics(template, lmax, workers)
-        lower = self._overlaps(self._components[self._low :], self._templates)
+        lower = self._overlaps(self._components[self._low :], self.templates)
         self._gram = np.vstack([self._components[:, : self._low].T, lower])
         self._orthonormalise()
-        if not self._templates:
+        if not self.templates:
             del self._components  # Only `without_template` needs them again.
 
     @property
     def weighted(self) -> bool:
         return self.weights is not self.observed
 
-    @property
-    def has_templates(self) -> bool:
-        return bool(self._templates)
-
     def without_template(self, index: int) -> "Footprint":
         other = copy.copy(self)
         other.is_standard, other.means = False, np.delete(self.means, index)
-        other._templates = self._templates[:index] + self._templates[index + 1 :]
+        other.templates = self.templates[:index] + self.templates[index + 1 :]
         kept = np.arange(len(self._gram)) != self._low + index
         other._components, other._gram = self._components[kept], self._gram[np.ix_(kept, kept)]
         other._orthonormalise()
@@ -109,7 +105,7 @@ class Footprint:
         return Footprint(
             self.observed,
             lmax,
-            templates=self._templates,
+            templates=self.templates,
             weights=self.weights**2,
             dipole=self.dipole,
             rotation=self.rotation,
@@ -151,7 +147,7 @@ class Footprint:
             smooth = synthesise(
                 low if self.rotation is None else rotate(low, self.rotation.T), self.nside, workers
             )
-            yield self.weights * sum(map(np.multiply, amplitudes[self._low :], self._templates), smooth)
+            yield self.weights * sum(map(np.multiply, amplitudes[self._low :], self.templates), smooth)
 
     def apply(self, modes: Modes, *, lmax_out: int | None = None, workers: int = 1) -> Modes:
         """G̃ = A M̃ S: what `analyse` would give for the map of these modes."""
@@ -164,9 +160,9 @@ class Footprint:
         masked -= (fit[..., None, :] @ with_lmax(removed, lmax_out))[..., 0, :]
         return self._less_fit_by_power(masked)
 
-    def coupling(self, lmax_out: int, other: "Footprint | None" = None) -> Array:
-        """The matrix from a true spectrum up to `lmax` to the masked one, alone or across two masks."""
-        return coupling_matrix(self.mask_power(other or self), lmax_out, self.lmax)
+    def coupling(self, lmax_out: int) -> Array:
+        """The matrix from a true spectrum up to `lmax` to the masked one."""
+        return coupling_matrix(self.mask_power(self), lmax_out, self.lmax)
 
     def mask_power(self, other: "Footprint") -> Spectrum:
         """The two masks' cross spectrum, up to twice `lmax`."""
@@ -205,9 +201,9 @@ class Footprint:
 
     def _overlaps(self, harmonics: Modes, maps: Sequence[Array] | Array) -> Array:
         """The integral of each map times each component over the observed sky."""
-        products = np.empty((len(harmonics), len(self._templates)))
-        for row, sky in enumerate(map(self._weigh, maps) if self._templates else ()):
-            products[row] = [np.einsum("p,p", sky, each, dtype=np.float64) for each in self._templates]
+        products = np.empty((len(harmonics), len(self.templates)))
+        for row, sky in enumerate(map(self._weigh, maps) if self.templates else ()):
+            products[row] = [np.einsum("p,p", sky, each, dtype=np.float64) for each in self.templates]
         return np.hstack([harmonics[:, : self._low], products * pixel_area(self.nside)])
 
     def _orthonormalise(self) -> None:
